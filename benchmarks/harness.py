@@ -1,0 +1,51 @@
+"""What the benchmarks share: finding data, timing, and printing Markdown tables."""
+
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+
+def data_dir() -> Path:
+    if "MANYLABEL_DATA" not in os.environ:
+        sys.exit("Set MANYLABEL_DATA to the folder of datasets (see `manylabel fetch`).")
+    return Path(os.environ["MANYLABEL_DATA"])
+
+
+def best_time(
+    work: Callable[[], object],
+    *,
+    budget: float = 1.0,
+    clock: Callable[[], float] = time.process_time,
+) -> float:
+    """The least time of up to 7 runs with one BLAS thread, stopping once ``budget`` is spent.
+
+    The default clock is processor time: on one thread it equals the wait, and it is steadier.
+    """
+    times: list[float] = []
+    with threadpool_limits(1):
+        while len(times) < 7 and (not times or sum(times) < budget):
+            start = clock()
+            work()
+            times.append(clock() - start)
+    return min(times)
+
+
+def geometric_mean(ratios: Iterable[float]) -> float:
+    return statistics.geometric_mean(ratios)
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    print(f"\n### {title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    for row in rows:
+        print(f"| {' | '.join(map(_cell, row))} |", flush=True)
+
+
+def _cell(value: object) -> str:
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"

@@ -1,0 +1,123 @@
+"""Checks on X, row weights and parameters."""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from manylabel._core.errors import InputError
+from manylabel._core.types import Array, Matrix, Seed
+
+
+def count_rows(X: Matrix) -> int:
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
+
+
+def take_rows(X: Matrix, rows: Array | slice) -> Matrix:
+    """Some rows of an array, a sparse matrix, a frame or a list, in the same kind of container."""
+    if hasattr(X, "iloc"):
+        return X.iloc[rows]
+    if sparse.issparse(X) and X.format not in ("csr", "csc"):
+        return X.tocsr()[rows]
+    if isinstance(X, list | tuple) and not isinstance(rows, slice):
+        return type(X)(X[row] for row in rows)
+    return X[rows]
+
+
+def check_numeric(X: Matrix) -> Matrix:
+    """``X`` as a finite float array or canonical CSR array, copied only if it is not one."""
+    columns = getattr(X, "columns", None)
+    if sparse.issparse(X):
+        X = _canonical_csr(X)
+        values = X.data
+    else:
+        X = values = _float_array(X)
+    # NaN and infinity both reach an extreme, and this needs no temporary of X's size.
+    if values.size and not np.isfinite([values.min(), values.max()]).all():
+        first = int(np.argmin(np.isfinite(values)))
+        if sparse.issparse(X):
+            row, column = np.searchsorted(X.indptr, first, "right") - 1, X.indices[first]
+        else:
+            row, column = divmod(first, X.shape[1])
+        raise InputError(
+            f"X holds {'NaN' if np.isnan(values.flat[first]) else 'infinity'} in row {row}, column "
+            f"{column if columns is None else repr(columns[column])}. Impute it first, use Tagger, "
+            "or give a scikit-learn estimator that accepts it."
+        )
+    return X
+
+
+def _canonical_csr(X: Matrix) -> Matrix:
+    if X.ndim != 2 or X.dtype.kind == "c":
+        raise InputError(f"X must be a real matrix, not {X.dtype} with the shape {X.shape}.")
+    X = sparse.csr_array(X)
+    indices = X.indices
+    if (np.diff(X.indptr) < 0).any() or (
+        indices.size and not 0 <= indices.min() <= indices.max() < X.shape[1]
+    ):
+        raise InputError("X is a damaged sparse matrix: its indices lie outside its shape.")
+    if X.dtype not in (np.float32, np.float64):
+        X = X.astype(np.float64)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def _float_array(X: Matrix) -> Array:
+    try:
+        array = np.asarray(X)
+        if array.dtype.kind == "c":
+            raise TypeError("Complex data not supported")
+        if array.dtype.kind == "O" and hasattr(X, "isna"):
+            array = np.where(X.isna(), np.nan, array)
+        if array.dtype not in (np.float32, np.float64):
+            array = array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"The built-in learners need numbers in X ({error}). For text or categories, use "
+            "Tagger, or a scikit-learn pipeline as the estimator."
+        ) from None
+    if array.ndim != 2:
+        raise InputError(
+            f"X must have the shape (n_samples, n_features), not {array.shape}. Reshape your data "
+            "with X.reshape(1, -1) for one row, or X.reshape(-1, 1) for one feature."
+        )
+    return array
+
+
+def check_weights(sample_weight: Any, n_samples: int) -> Array | None:
+    """Row weights as float64: one for each row, finite, none negative and not all zero."""
+    if sample_weight is None:
+        return None
+    weights = np.array(sample_weight, dtype=np.float64)
+    if weights.shape != (n_samples,):
+        raise InputError(f"sample_weight must have the shape ({n_samples},), not {weights.shape}.")
+    if not (valid := np.isfinite(weights) & (weights >= 0)).all():
+        row = int(np.argmin(valid))
+        raise InputError(f"sample_weight must be 0 or more, but row {row} holds {weights[row]}.")
+    if not weights.any():
+        raise InputError("sample_weight is zero for every row.")
+    return weights
+
+
+def check_count(name: str, value: Any, minimum: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        raise InputError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
+    return int(value)
+
+
+def check_positive(name: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < np.inf:
+        raise InputError(f"{name} must be a positive number, not {value!r}.")
+    return float(value)
+
+
+def make_rng(random_state: Seed) -> np.random.Generator:
+    """A generator from any kind of seed that scikit-learn or NumPy takes."""
+    if isinstance(random_state, np.random.RandomState):
+        return np.random.default_rng(random_state.randint(2**31))
+    if random_state is None or isinstance(random_state, np.random.Generator):
+        return np.random.default_rng(random_state)
+    return np.random.default_rng(check_count("random_state", random_state, minimum=0))

@@ -1,0 +1,55 @@
+"""The one way that manylabel compiles a function."""
+
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar, cast
+
+import numba
+from numba.core import event
+
+from manylabel._core.progress import announce_compiling
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+# Kernels release the GIL and run under a thread pool: `prange` would break forked children.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Compile ``function`` on its first call, and keep the result on disk for later runs.
+
+    Kernels check no bounds, and compile again for each new dtype or layout: callers validate
+    and normalise first. The disk cache notices edits to the kernel's own file only.
+    """
+    return _compile(function, **_OPTIONS)
+
+
+def summing_kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """A `kernel` whose floating-point sums may be reordered, so that they vectorise."""
+    return _compile(function, fastmath={"reassoc", "contract", "nsz"}, **_OPTIONS)
+
+
+def helper(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Compile a function that only kernels call. With no Python entry, it compiles sooner."""
+    compiled = numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+    return cast(Callable[Arguments, Result], compiled)
+
+
+def _compile(function: Callable[Arguments, Result], **options: Any) -> Callable[Arguments, Result]:
+    try:
+        compiled = numba.njit(function, cache=True, **options)
+    except RuntimeError:  # No folder is writable, as in a read-only install.
+        compiled = numba.njit(function, **options)
+    return cast(Callable[Arguments, Result], compiled)
+
+
+class _CompileListener(event.Listener):  # type: ignore[misc]
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith("manylabel."):
+            announce_compiling()
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileListener())

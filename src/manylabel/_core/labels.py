@@ -1,0 +1,124 @@
+"""The checked, sparse form in which every layer holds a label matrix."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from manylabel._core.errors import InputError
+from manylabel._core.types import Array, Matrix, Sparse
+
+
+@dataclass(frozen=True)
+class Labels:
+    """An ``(n_samples, n_labels)`` matrix whose cells are 1, 0 or unknown.
+
+    ``positive`` and ``unknown`` are canonical CSR arrays of int8 ones. Cast them before a
+    product or a sum, which could overflow int8.
+    """
+
+    positive: Sparse
+    unknown: Sparse
+    names: tuple[str, ...] | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.n_samples, self.n_labels
+
+    @property
+    def n_samples(self) -> int:
+        return int(self.positive.shape[0])
+
+    @property
+    def n_labels(self) -> int:
+        return int(self.positive.shape[1])
+
+    @property
+    def has_unknown(self) -> bool:
+        return bool(self.unknown.nnz)
+
+    def name(self, label: int) -> str:
+        """What a message calls a label: its name, or else its column number."""
+        return str(label) if self.names is None else self.names[label]
+
+    def take(self, rows: Array | slice) -> "Labels":
+        return replace(self, positive=self.positive[rows], unknown=self.unknown[rows])
+
+    def toarray(self) -> Array:
+        """Dense int64, or float64 with NaN if any cell is unknown."""
+        dense: Array = self.positive.toarray().astype(float if self.has_unknown else np.int64)
+        if self.has_unknown:
+            dense[self.unknown.nonzero()] = np.nan
+        return dense
+
+
+def check_labels(Y: Matrix, what: str = "Y") -> Labels:
+    """Check that ``Y`` is a matrix of 0, 1 and NaN. A `Labels` passes through."""
+    if isinstance(Y, Labels):
+        return Y
+    if Y is None:
+        raise InputError(f"This requires y to be passed, but the target y is None. Give {what}.")
+    names = tuple(map(str, Y.columns)) if hasattr(Y, "columns") else None
+    matrix = Y if sparse.issparse(Y) else _numeric_array(Y, what)
+    if matrix.ndim != 2:
+        raise InputError(
+            f"{what} must have the shape (n_samples, n_labels), not {matrix.shape}. "
+            f"For a single label, pass {what}.reshape(-1, 1)."
+        )
+    if matrix.shape[1] == 0:
+        raise InputError(f"{what} has no labels: its shape is {matrix.shape}.")
+    cells = _nonzero_cells(matrix)
+    is_one, is_unknown = cells.data == 1, cells.data != cells.data
+    if not (valid := is_one | is_unknown).all():
+        first = int(np.argmin(valid))
+        row, column = np.searchsorted(cells.indptr, first, "right") - 1, cells.indices[first]
+        raise InputError(
+            f"{what} must hold 0 or 1 (or NaN for unknown), but row {row}, column "
+            f"{repr(names[column]) if names else column} holds {cells.data[first]}."
+        )
+    return Labels(_pattern(cells, is_one), _pattern(cells, is_unknown), names)
+
+
+def _numeric_array(Y: Matrix, what: str) -> Array:
+    try:
+        array = np.asarray(Y)
+        if array.dtype.kind in "biuf":
+            return array
+        if array.dtype.kind == "c":
+            raise TypeError("Complex data not supported")
+        if hasattr(Y, "isna"):  # pandas' own missing value does not cast to float.
+            array = np.where(Y.isna(), np.nan, array)
+        return array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"{what} must be a matrix of 0 and 1 ({error}). For lists of tags, use scikit-learn's "
+            "MultiLabelBinarizer, or read the file with read_dataset."
+        ) from None
+
+
+def _nonzero_cells(matrix: Matrix) -> Sparse:
+    if sparse.issparse(matrix):
+        cells = sparse.csr_array(matrix, copy=True)
+        cells.sum_duplicates()
+        cells.eliminate_zeros()
+        return cells
+    # A flat search of a boolean array is several times faster than SciPy's conversion.
+    n_samples, n_labels = matrix.shape
+    rows, columns = np.divmod(np.flatnonzero(matrix != 0), n_labels)
+    values = matrix[rows, columns].astype(np.result_type(matrix.dtype.type, np.float32))
+    return sparse.csr_array(
+        (values, columns, np.searchsorted(rows, np.arange(n_samples + 1))), shape=matrix.shape
+    )
+
+
+def _pattern(cells: Sparse, keep: Array) -> Sparse:
+    if not keep.any():
+        return sparse.csr_array(cells.shape, dtype=np.int8)
+    # scikit-learn's compiled code takes 32-bit indices only.
+    index = np.int32 if cells.nnz < 2**31 else np.int64
+    pattern = sparse.csr_array(
+        (keep.astype(np.int8), cells.indices.astype(index), cells.indptr.astype(index)),
+        shape=cells.shape,
+    )
+    pattern.eliminate_zeros()
+    return pattern

@@ -1,0 +1,62 @@
+"""Running tasks on threads, or on the joblib backend that the caller chose."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from numbers import Integral
+from typing import TypeVar
+
+import joblib
+
+from manylabel._core.errors import InputError
+from manylabel._core.progress import progress_bar
+
+Shared = TypeVar("Shared")
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+def count_workers(n_jobs: int | None) -> int:
+    """The number of threads that ``n_jobs`` stands for, as in scikit-learn."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise InputError(f"n_jobs must be a number of threads, or -1 for all, not {n_jobs!r}.")
+    return int(joblib.effective_n_jobs(n_jobs))
+
+
+def run_tasks(
+    function: Callable[[Shared, Task], Result],
+    shared: Shared,
+    tasks: Sequence[Task],
+    *,
+    n_jobs: int | None = None,
+    description: str | None = None,
+) -> Iterator[Result]:
+    """Yield ``function(shared, task)`` for each task, in order.
+
+    ``function`` is a plain module-level function, so that it can travel to a cluster; ``shared``
+    travels once. A ``description`` turns on a progress bar.
+    """
+    with progress_bar(description or "", len(tasks), show=description is not None) as advance:
+        for result in _on_threads(function, shared, tasks, count_workers(n_jobs)):
+            advance(1)
+            yield result
+
+
+def _on_threads(
+    function: Callable[[Shared, Task], Result], shared: Shared, tasks: Sequence[Task], threads: int
+) -> Iterator[Result]:
+    if min(threads, len(tasks)) <= 1:
+        yield from (function(shared, task) for task in tasks)
+        return
+    # joblib's own pool polls every 10 ms, which is longer than many whole fits.
+    pool = ThreadPoolExecutor(threads)
+    pending: deque[Future[Result]] = deque()
+    try:
+        for task in tasks:
+            pending.append(pool.submit(function, shared, task))
+            if len(pending) > 4 * threads:  # Bounds the finished results that wait their turn.
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,58 @@
+"""Printing: results go to standard output, and everything else to standard error."""
+
+import json
+import math
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+
+def say(message: str) -> None:
+    """Tell the user something that is not the command's result."""
+    print(message, file=sys.stderr)
+
+
+def print_json(result: Mapping[str, Any]) -> None:
+    """Print one strict JSON object, in which NaN is null."""
+    print(json.dumps(_plain(result), indent=2, allow_nan=False))
+
+
+def print_table(
+    title: str, header: Sequence[str], rows: Iterable[Sequence[Any]], *, stderr: bool = False
+) -> None:
+    """Print a table with numbers aligned right. Cells are text, never markup."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    body = [list(row) for row in rows]
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    for position, name in enumerate(header):
+        numeric = any(isinstance(row[position], Real) for row in body)
+        table.add_column(Text(name), justify="right" if numeric else "left", overflow="fold")
+    for row in body:
+        table.add_row(*(Text(_cell(value)) for value in row))
+    console = Console(stderr=stderr)
+    if not console.is_terminal:
+        console.width = 200  # A file or a pipe has no edge to fold at.
+    console.print(Text(title, style="bold"), table, "", sep="\n")
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, Integral):
+        return f"{value:,}"
+    if isinstance(value, Real):
+        return "-" if math.isnan(value) else f"{value:,.4f}"
+    return "" if value is None else str(value)
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(entry) for entry in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
