@@ -1,0 +1,1 @@
+"""HTML pages, LaTeX tables and figures."""

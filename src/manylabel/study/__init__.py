@@ -1,0 +1,1 @@
+"""Comparing methods over datasets: protocols, significance tests, and two published studies."""

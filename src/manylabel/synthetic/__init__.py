@@ -1,0 +1,1 @@
+"""Synthetic datasets with a chosen cardinality and label dependency."""
