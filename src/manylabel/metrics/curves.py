@@ -1,0 +1,94 @@
+"""Areas under the precision-recall and ROC curves."""
+
+from functools import cached_property
+
+import numpy as np
+
+from manylabel._core.labels import Labels
+from manylabel._core.types import Array
+from manylabel.metrics.conventions import Convention, warn_left_out
+
+AREAS = ("auprc", "auroc")
+
+
+class Curves:
+    """Both areas, for each label and for all cells pooled."""
+
+    def __init__(self, truth: Labels, scores: Array, weights: Array | None = None) -> None:
+        self._truth, self._scores, self._weights = truth, scores, weights
+
+    def area(self, kind: str, average: str, convention: Convention) -> float:
+        if average == "micro":
+            return float(self._settle(kind, np.array(self._pooled[AREAS.index(kind)]), convention))
+        kept = ~self._left_out(kind, convention)
+        return float(self.by_label(kind, convention)[kept].mean()) if kept.any() else np.nan
+
+    def by_label(self, kind: str, convention: Convention) -> Array:
+        """Each label's area, or NaN where the macro average leaves the label out."""
+        areas = self._settle(kind, self._labels[AREAS.index(kind)], convention)
+        return np.where(self._left_out(kind, convention), np.nan, areas)
+
+    def warn_left_out(self, kind: str, convention: Convention) -> None:
+        reason = "that are never true" + (" or always true" if kind == "auroc" else "")
+        warn_left_out(self._truth, self._left_out(kind, convention), f"{kind}_macro", reason)
+
+    def _left_out(self, kind: str, convention: Convention) -> Array:
+        if kind == "auprc" and convention.auprc_without_positives is not None:
+            unknown = np.bincount(self._truth.unknown.indices, minlength=self._truth.n_labels)
+            return np.asarray(unknown == self._truth.n_samples)
+        return np.asarray(np.isnan(self._labels[AREAS.index(kind)]))
+
+    @staticmethod
+    def _settle(kind: str, areas: Array, convention: Convention) -> Array:
+        if kind == "auroc" or convention.auprc_without_positives is None:
+            return areas
+        return np.where(np.isnan(areas), convention.auprc_without_positives, areas)
+
+    @cached_property
+    def _labels(self) -> Array:
+        positive, unknown = (
+            np.split(cells.indices, cells.indptr[1:-1])
+            for cells in (self._truth.positive.tocsc(), self._truth.unknown.tocsc())
+        )
+        columns = zip(self._scores.T, positive, unknown, strict=True)
+        return np.array([_areas(*column, self._weights) for column in columns]).T
+
+    @cached_property
+    def _pooled(self) -> tuple[float, float]:
+        truth = self._truth
+        positive, unknown = (
+            np.ravel_multi_index(cells.nonzero(), truth.shape)
+            for cells in (truth.positive, truth.unknown)
+        )
+        weights = None if self._weights is None else np.repeat(self._weights, truth.n_labels)
+        return _areas(self._scores.ravel(), positive, unknown, weights)
+
+
+def _areas(
+    scores: Array, positive: Array, unknown: Array, weights: Array | None
+) -> tuple[float, float]:
+    """The step-wise AUPRC and the AUROC, or NaN. ``positive`` and ``unknown`` index ``scores``."""
+    is_negative = np.ones(len(scores), dtype=bool)
+    is_negative[positive] = is_negative[unknown] = False
+    own, own_above = _sort_and_accumulate(scores, positive, weights)
+    others, others_above = _sort_and_accumulate(scores, is_negative, weights)
+    n_positive, n_negative = own_above[0], others_above[0]
+    if not n_positive:
+        return np.nan, np.nan
+    share = -np.diff(own_above) / n_positive
+    hits = own_above[np.searchsorted(own, own, "left")]
+    alarms = others_above[np.searchsorted(others, own, "left")]
+    auprc = float((share * hits / np.where(hits > 0, hits + alarms, 1.0)).sum())
+    if not n_negative:
+        return auprc, np.nan
+    strictly_higher = others_above[np.searchsorted(others, own, "right")]
+    return auprc, float(1 - (share * (alarms + strictly_higher)).sum() / (2 * n_negative))
+
+
+def _sort_and_accumulate(scores: Array, cells: Array, weights: Array | None) -> tuple[Array, Array]:
+    """Some cells' scores in rising order, and the weight from each position to the end."""
+    chosen = scores[cells]
+    if weights is None:  # Sorting values is several times faster than finding their order.
+        return np.sort(chosen), np.arange(len(chosen), -1.0, -1.0)
+    order = np.argsort(chosen)
+    return chosen[order], np.append(np.cumsum(weights[cells][order[::-1]])[::-1], 0.0)

@@ -1,0 +1,129 @@
+"""Every measure at once, for the whole matrix or for each label."""
+
+import math
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+
+from manylabel._core.checks import check_positive
+from manylabel._core.errors import ManylabelWarning
+from manylabel._core.types import Frame, Matrix
+from manylabel.metrics.curves import AREAS
+from manylabel.metrics.likelihood import are_probabilities
+from manylabel.metrics.registry import SCORE_MEASURES, SET_MEASURES, Evidence, get_measure
+from manylabel.metrics.sets import RATIOS, Ratio
+
+
+def evaluate(
+    Y: Matrix,
+    predicted: Matrix,
+    scores: Matrix = None,
+    *,
+    convention: str | None = None,
+    sample_weight: Matrix = None,
+    label_names: Sequence[str] | None = None,
+) -> dict[str, float]:
+    """Compute every measure of predicted sets, and of scores if they are given.
+
+    Parameters
+    ----------
+    Y : array, sparse matrix or frame of shape (n_samples, n_labels)
+        The true labels, as 0 and 1. NaN marks an unknown cell, which no measure counts.
+    predicted : array, sparse matrix or frame of shape (n_samples, n_labels)
+        The predicted sets, as 0 and 1.
+    scores : array or frame of shape (n_samples, n_labels), optional
+        Probabilities or margins. With margins, ``log_loss`` is NaN.
+    convention : {"default", "sklearn", "meka", "mulan"}, optional
+        Whose values to use where a formula divides nothing by nothing. By default two empty sets
+        match perfectly, and a label with nothing to measure is left out of the macro averages
+        and named in a warning.
+    sample_weight : array of shape (n_samples,), optional
+        How much each row counts.
+    label_names : sequence of str, optional
+        What warnings call the labels. By default, a frame's columns or the column numbers.
+
+    Returns
+    -------
+    dict of str to float
+        The keys are the names of the functions in `manylabel.metrics`.
+
+    Examples
+    --------
+    >>> Y = [[1, 0, 1], [0, 1, 0]]
+    >>> results = evaluate(Y, [[1, 0, 0], [0, 1, 0]], [[0.9, 0.2, 0.4], [0.1, 0.8, 0.3]])
+    >>> results["f1_micro"], results["subset_accuracy"], results["coverage"]
+    (0.8, 0.5, 0.5)
+    """
+    evidence = Evidence(
+        Y,
+        predicted,
+        scores,
+        convention=convention,
+        sample_weight=sample_weight,
+        label_names=label_names,
+    )
+    results = {name: get_measure(name).of(evidence) for name in SET_MEASURES}
+    evidence.confusion.warn_left_out(evidence.convention)
+    if scores is None:
+        return results
+    for name in SCORE_MEASURES:
+        if name == "log_loss" and not are_probabilities(evidence.scores):
+            message = "log_loss is NaN, because the scores are not probabilities between 0 and 1."
+            warnings.warn(message, ManylabelWarning, stacklevel=2)
+            results[name] = math.nan
+        else:
+            results[name] = get_measure(name).of(evidence)
+    for area in AREAS:
+        evidence.curves.warn_left_out(area, evidence.convention)
+    return results
+
+
+def per_label(
+    Y: Matrix,
+    predicted: Matrix,
+    scores: Matrix = None,
+    *,
+    beta: float = 1.0,
+    convention: str | None = None,
+    sample_weight: Matrix = None,
+    label_names: Sequence[str] | None = None,
+) -> Frame:
+    """Measure each label on its own.
+
+    The parameters are those of `evaluate`. A ``beta`` other than 1 adds a column such as ``f2``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each label, with the counts ``support``, ``predicted`` and ``hits``, then
+        ``precision``, ``recall``, ``f1``, ``jaccard`` and, given scores, ``auprc`` and ``auroc``.
+        NaN marks a label that the macro average leaves out.
+
+    Examples
+    --------
+    >>> table = per_label([[1, 0], [1, 1]], [[1, 1], [0, 1]], label_names=["bug", "billing"])
+    >>> table.loc["bug", ["support", "precision", "recall"]].tolist()
+    [2.0, 1.0, 0.5]
+    """
+    import pandas as pd
+
+    evidence = Evidence(
+        Y,
+        predicted,
+        scores,
+        convention=convention,
+        sample_weight=sample_weight,
+        label_names=label_names,
+    )
+    counts = evidence.confusion.labels
+    columns = {"support": counts.true, "predicted": counts.predicted, "hits": counts.hits}
+    if sample_weight is None:
+        columns = {name: count.astype(np.int64) for name, count in columns.items()}
+    ratios = RATIOS | {f"f{check_positive('beta', beta):g}": Ratio.fbeta(beta)}
+    for name, ratio in ratios.items():
+        columns[name] = evidence.confusion.by_label(ratio, evidence.convention)
+    if scores is not None:
+        columns |= {area: evidence.curves.by_label(area, evidence.convention) for area in AREAS}
+    names = evidence.truth.names or range(evidence.truth.n_labels)
+    return pd.DataFrame(columns, index=pd.Index(names, name="label"))
