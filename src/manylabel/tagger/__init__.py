@@ -1,0 +1,1 @@
+"""Features, an estimator and names as one object; explanations; the model file."""
