@@ -1,0 +1,1 @@
+"""Datasets: reading, writing, describing, splitting and fetching them."""

@@ -1,0 +1,76 @@
+"""What must be remembered of a dataset to read another file the same way."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from manylabel._core.limits import check_limit
+from manylabel._core.storable import expect, storable
+from manylabel.data.names import FEATURE_PREFIX, numbered
+
+NUMBER, CATEGORY, TEXT, DATE = KINDS = ("number", "category", "text", "date")
+ARRAY, SPARSE, FRAME = CONTAINERS = ("array", "sparse", "frame")
+
+
+@storable
+@dataclass(frozen=True)
+class Layout:
+    """How the file behind a dataset was arranged. It settles what a later file leaves open."""
+
+    columns: list[str] = field(default_factory=list)  # In the file's order; spreadsheets only.
+    has_header: bool = True
+    tag_column: str | None = None
+    numbered_tags: bool = False  # The tags were positions in a list of label names.
+    decimal: str | None = None
+    day_first: bool | None = None
+
+    def __post_init__(self) -> None:
+        _expect_names("the file's columns", self.columns)
+        expect(isinstance(self.tag_column, str | None), "the tag column to be a name")
+        expect(self.decimal in (None, ".", ","), "the decimal mark to be a point or a comma")
+        flags = (self.has_header, self.numbered_tags, self.day_first)
+        expect(all(isinstance(flag, bool | None) for flag in flags), "a layout's flags to be flags")
+
+
+@storable
+@dataclass(frozen=True)
+class Schema:
+    """The columns of a dataset without its rows, in plain values that a model file can hold."""
+
+    n_features: int
+    given_names: list[str]  # Empty where the features are only numbered.
+    label_names: list[str]
+    container: str = ARRAY
+    kinds: dict[str, str] = field(default_factory=dict)  # A feature that is absent is a number.
+    categories: dict[str, list[str]] = field(default_factory=dict)
+    id_name: str | None = None
+    hierarchy: dict[str, str] | None = None
+    layout: Layout = field(default_factory=Layout)
+
+    def __post_init__(self) -> None:
+        expect(isinstance(self.n_features, int) and self.n_features >= 0, "a count of features")
+        check_limit("features", self.n_features, f"There are {self.n_features:,} features")
+        _expect_names("the feature names", self.given_names)
+        _expect_names("the label names", self.label_names)
+        expect(len(self.given_names) in (0, self.n_features), "a name for each feature")
+        expect(self.container in CONTAINERS, f"the container to be one of {CONTAINERS}")
+        for mapping in (self.kinds, self.categories, self.hierarchy or {}):
+            expect(isinstance(mapping, dict), "kinds, categories and hierarchy to be mappings")
+        expect(all(kind in KINDS for kind in self.kinds.values()), f"kinds among {KINDS}")
+        for name, values in self.categories.items():
+            _expect_names(f"the categories of {name}", values)
+        _expect_names("the parents of labels", list((self.hierarchy or {}).values()))
+        expect(isinstance(self.id_name, str | None), "the id column to be a name")
+        expect(isinstance(self.layout, Layout), "a layout")
+
+    @property
+    def feature_names(self) -> Sequence[str]:
+        return self.given_names or numbered(FEATURE_PREFIX, self.n_features)
+
+    def kind(self, feature: str) -> str:
+        return self.kinds.get(feature, NUMBER)
+
+
+def _expect_names(what: str, names: Any) -> None:
+    is_list = isinstance(names, list | tuple)
+    expect(is_list and all(isinstance(name, str) for name in names), f"{what} to be texts")

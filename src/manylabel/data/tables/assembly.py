@@ -1,0 +1,69 @@
+"""Building a dataset from a table."""
+
+from manylabel.data.dataset import Dataset, label_matrix
+from manylabel.data.request import Request
+from manylabel.data.schema import TEXT, Layout
+from manylabel.data.tables.features import FeatureReader
+from manylabel.data.tables.indicators import read_indicators
+from manylabel.data.tables.labelling import Labelling
+from manylabel.data.tables.roles import Roles, assign_roles, label_names
+from manylabel.data.tables.table import Table
+from manylabel.data.tables.tags import read_tags
+
+
+class Assembler:
+    """Turns the tables of one file into datasets. The first table settles the columns' roles."""
+
+    def __init__(self, first: Table, request: Request) -> None:
+        self._request = request
+        self._roles = assign_roles(first, request)
+        self._features = FeatureReader(request)
+
+    def assemble(self, table: Table) -> Dataset:
+        roles, like = self._roles, self._request.like
+        labelling = self._read_labels(table)
+        if like:
+            names, kinds = table.names, [like.kind(name) for name in like.feature_names]
+            feature_names = like.feature_names
+        else:
+            kinds = self._features.choose_kinds(table, roles.features, roles.text)
+            names = table.names if table.has_header else _name_by_role(table, roles, kinds)
+            feature_names = [names[column] for column in roles.features]
+        X = self._features.read(table, roles.features, feature_names, kinds)
+        layout = Layout(
+            columns=[] if table.is_declared else list(names),
+            has_header=table.has_header,
+            tag_column=None if roles.tags is None else names[roles.tags],
+            numbered_tags=labelling.were_numbers,
+            decimal=self._features.decimal,
+            day_first=self._features.day_first,
+        )
+        return Dataset(
+            X,
+            label_matrix(labelling.cells),
+            feature_names,
+            labelling.names,
+            ids=None if roles.id is None else table.cells(roles.id),
+            hierarchy=like.hierarchy if like and labelling.names else roles.hierarchy,
+            name=table.source.stem,
+            id_name=None if roles.id is None else names[roles.id],
+            layout=layout,
+        )
+
+    def _read_labels(self, table: Table) -> Labelling:
+        roles, like = self._roles, self._request.like
+        if roles.tags is not None:
+            labelling = read_tags(table, roles.tags, self._request)
+        elif roles.indicators:
+            cells = read_indicators(table, roles.indicators)
+            labelling = Labelling(cells, label_names(table, roles.indicators))
+        else:
+            return Labelling.absent(len(table))
+        return labelling.following(like.label_names, table.source) if like else labelling
+
+
+def _name_by_role(table: Table, roles: Roles, kinds: list[str]) -> list[str]:
+    """Call the columns of a file without a header what a later file with one would call them."""
+    texts = [column for column, kind in zip(roles.features, kinds, strict=True) if kind == TEXT]
+    names = {roles.tags: "tags", roles.id: "id", texts[0] if len(texts) == 1 else None: "text"}
+    return [names.get(column, name) for column, name in enumerate(table.names)]

@@ -1,0 +1,99 @@
+"""Recognising the label and id columns of a table where nobody named them."""
+
+import re
+from collections.abc import Sequence
+
+from manylabel.data.formats.name_lists import find_label_list
+from manylabel.data.names import fold
+from manylabel.data.schema import TEXT
+from manylabel.data.tables.dates import is_date
+from manylabel.data.tables.indicators import is_indicator
+from manylabel.data.tables.numbers import is_number
+from manylabel.data.tables.table import Table
+from manylabel.data.tables.tags import SEPARATORS, split_cells
+from manylabel.data.tables.words import LIKELY_TAG_HEADERS, TAG_HEADERS
+
+_SAMPLE_ROWS = 3000
+_ID_NAME = re.compile(
+    r"(?i:(?:.*[ _.-])?(?:id|uuid|guid)|id[ _.-].*|key|index|idx|row|#|nr\.?|no\.?|unnamed: 0)"
+    r"|.*[a-z](?:Id|ID)"
+)
+_CODE = re.compile(r"[\w#:./-]{3,64}", re.ASCII)
+
+
+def guess_label_columns(table: Table, free: Sequence[int]) -> list[int]:
+    """One column of tags, or several of 0 and 1. Empty unless only one reading is plausible."""
+    named = [column for column in free if fold(table.names[column]) in TAG_HEADERS]
+    plural = [column for column in named if fold(table.names[column]).endswith("s")]
+    if named:
+        return next((found for found in (named, plural) if len(found) == 1), [])
+    indicators = [column for column in free if is_indicator(table, column)]
+    prefixed = [at for at in indicators if re.match(r"(label|tag)[\d _.-]", fold(table.names[at]))]
+    if len(prefixed) > 1:
+        return prefixed
+    lists = [column for column in free if table.holds_text(column) and _holds_lists(table, column)]
+    if len(likely := [at for at in lists if fold(table.names[at]) in LIKELY_TAG_HEADERS]) == 1:
+        return likely
+    if len(indicators) < 2:
+        return lists if len(lists) == 1 else []
+    others = [at for at in free if at in indicators or not is_id_name(table.names[at])]
+    at_an_end = indicators in (others[: len(indicators)], others[-len(indicators) :])
+    return indicators if at_an_end and not lists and len(indicators) < len(others) else []
+
+
+def guess_id_columns(table: Table, free: Sequence[int]) -> list[int]:
+    """The columns that only identify rows, with the likeliest id first."""
+    if table.is_declared:  # Among thousands of word counts, "id" is just a word.
+        free = [column for column in free if table.holds_text(column)]
+    exact = [column for column in free if fold(table.names[column]) == "id"]
+    named = [at for at in free if is_id_name(table.names[at]) and _are_keys(table.cells(at))]
+    if exact or named:
+        return list(dict.fromkeys(exact[:1] + named))
+    written = [at for at in free if table.holds_text(at) and table.kinds.get(at, TEXT) == TEXT]
+    return [column for column in written if _are_codes(table, column, column == free[0])][:1]
+
+
+def is_id_name(name: str) -> bool:
+    return bool(_ID_NAME.fullmatch(name))
+
+
+def _are_keys(cells: list[str]) -> bool:
+    """Whether nearly every cell differs, and none is a sentence or a measurement."""
+    sample = cells[:_SAMPLE_ROWS]
+    if any(re.fullmatch(r"-?\d+[.,]\d+", cell) or cell.count(" ") > 2 for cell in sample):
+        return False
+    return len(set(cells)) >= 0.95 * len(cells)
+
+
+def _are_codes(table: Table, column: int, is_first: bool) -> bool:
+    """Whether the cells count the rows, or are all different codes such as T-0042."""
+    cells = table.cells(column)
+    sample = [cell.strip() for cell in cells[:_SAMPLE_ROWS]]
+    if is_first and len(sample) >= 10 and sample[0].isdecimal() and len(sample[0]) < 19:
+        start = int(sample[0])
+        if sample == [str(start + row) for row in range(len(sample))]:
+            return True
+    if len(sample) < 3 or not all(map(_CODE.fullmatch, sample)) or len(set(cells)) < len(cells):
+        return False
+    if all(map(str.isdigit, sample)):
+        return any(cell[0] == "0" for cell in sample)
+    with_digit = sum(any(map(str.isdigit, cell)) for cell in sample)
+    return with_digit >= len(sample) / 2 and not any(
+        is_number(c) and "." in c or is_date(c) for c in sample
+    )
+
+
+def _holds_lists(table: Table, column: int) -> bool:
+    """Whether some cells hold several short values, drawn from a small stock."""
+    cells = set(table.cells(column)[:_SAMPLE_ROWS])
+    if not any(mark in cell for cell in cells for mark in SEPARATORS + "["):
+        return False
+    if all(is_number(cell) or is_date(cell) for cell in cells if cell.strip()):
+        # 4,27 is two label numbers if a list of names lies beside the file, or else a decimal.
+        is_list = all(re.fullmatch(r"[0-9, ]*", cell) for cell in cells)
+        return is_list and table.delimiter != ";" and find_label_list(table.source) is not None
+    lists = list(split_cells(cells)[0].values())
+    tags = [fold(tag) for tags in lists for tag in tags]
+    is_short = sum(len(tag.split()) for tag in tags) <= 3 * len(tags)
+    varies = len({len(tags) for tags in lists if tags}) > 1
+    return is_short and varies and len(set(tags)) <= 0.75 * len(tags)

@@ -1,0 +1,228 @@
+"""Which columns are the labels, which is the id, and which are features."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+from numbers import Integral
+from pathlib import Path
+
+from manylabel._core.errors import InputError, list_names
+from manylabel.data.formats.mulan import read_label_xml
+from manylabel.data.names import NameIndex, fold
+from manylabel.data.request import LabelChoice, Request
+from manylabel.data.schema import Schema
+from manylabel.data.tables import guesses
+from manylabel.data.tables.indicators import is_indicator
+from manylabel.data.tables.table import Table
+from manylabel.data.tables.words import LABEL_PREFIX, TAG_HEADERS
+
+
+@dataclass
+class Roles:
+    """Positions of columns. The labels are a column of ``tags``, or ``indicators``, or absent."""
+
+    tags: int | None = None
+    indicators: list[int] = field(default_factory=list)
+    hierarchy: dict[str, str] | None = None
+    id: int | None = None
+    text: list[int] = field(default_factory=list)
+    features: list[int] = field(default_factory=list)
+
+
+def assign_roles(table: Table, request: Request) -> Roles:
+    """Follow the request, then ``like``, then the file's own word, and only then the cells."""
+    columns, like = _Columns(table), request.like
+    named_id = columns.named(request.id) if request.id is not None else None
+    text = [columns.named(name) for name in request.text]
+    features = columns.features_like(like) if like else []
+    if request.labels is not None:
+        roles = columns.chosen_labels(request.labels, like)
+    elif like:
+        roles = columns.labels_like(like, taken={named_id, *features})
+    elif table.labels is not None:
+        roles = columns.chosen_labels(table.labels, like)
+    else:
+        roles = columns.evident_labels(taken={named_id, *text})
+
+    labels = {roles.tags, *roles.indicators} - {None}
+    for column in {named_id, *text, *features} & labels - {None}:
+        name = table.names[column or 0]
+        raise table.source.error(
+            f"the column {name!r} cannot be a label and also an id or feature."
+        )
+    taken = labels | {*text, *features}
+    free = [column for column in range(len(table.names)) if column not in taken]
+    ids = [named_id] if named_id is not None else columns.ids(free, like)
+    roles.id, roles.text = next(iter(ids), None), text
+    left_out = labels | set(ids)
+    roles.features = features or [at for at in range(len(table.names)) if at not in left_out]
+    if not roles.features:
+        raise table.source.error("no column is left as a feature, beside the labels and the id.")
+    return roles
+
+
+def label_names(table: Table, indicators: Sequence[int]) -> list[str]:
+    names = [table.names[column] for column in indicators]
+    if all(map(_has_label_prefix, names)):
+        return [name[len(LABEL_PREFIX) :] for name in names]
+    return names
+
+
+def _has_label_prefix(name: str) -> bool:
+    return name[: len(LABEL_PREFIX)].lower() == LABEL_PREFIX
+
+
+class _Columns:
+    def __init__(self, table: Table) -> None:
+        self.table, self.names, self.index = table, table.names, NameIndex(table.names)
+
+    def find(self, name: str | None) -> int | None:
+        if name is None:
+            return None
+        position = self.index.find(name)
+        if position is None and not self.table.has_header:
+            number = re.fullmatch(r"column ?(\d{1,9})", fold(name))
+            return int(number[1]) - 1 if number and 0 < int(number[1]) <= len(self.names) else None
+        return position
+
+    def find_label(self, name: str) -> int | None:
+        position = self.index.find(LABEL_PREFIX + name)
+        return self.find(name) if position is None else position
+
+    def named(self, name: str) -> int:
+        if (position := self.find(name)) is None:
+            raise self._absent([name])
+        return position
+
+    def features_like(self, like: Schema) -> list[int]:
+        names = like.feature_names
+        positions = self.index.find_each(names)
+        if absent := [name for name, at in zip(names, positions, strict=True) if at is None]:
+            raise self._absent(absent, ", which the training data had")
+        return [position for position in positions if position is not None]
+
+    def chosen_labels(self, choice: LabelChoice, like: Schema | None) -> Roles:
+        if isinstance(choice, os.PathLike):
+            return self._labels_in_xml(Path(choice))
+        if isinstance(choice, Integral):
+            return self._counted_labels(int(choice))
+        if isinstance(choice, str) and self.find_label(choice) is None:
+            if re.fullmatch(r"[+-]?\d{1,18}", choice.strip()):
+                return self._counted_labels(int(choice))
+            if choice.lower().endswith(".xml"):
+                return self._labels_in_xml(Path(choice))
+            choice = [name.strip() for name in choice.split(",")]
+        patterns = [choice] if isinstance(choice, str) else list(map(str, choice))  # type: ignore[arg-type]
+        found = list(dict.fromkeys(at for pattern in patterns for at in self._matching(pattern)))
+        if len(found) == 1 and self._holds_tags(found[0], like):
+            return Roles(tags=found[0])
+        return Roles(indicators=found)
+
+    def labels_like(self, like: Schema, taken: set[int | None]) -> Roles:
+        """The labels under the names that ``like`` knows, or in another evident form."""
+        if (tags := self.find(like.layout.tag_column)) is not None and tags not in taken:
+            return Roles(tags=tags)
+        found = {name: self.find_label(name) for name in like.label_names}
+        present = [at for at in found.values() if at is not None and at not in taken]
+        free = [column for column in range(len(self.names)) if column not in taken]
+        if not present or like.layout.tag_column:
+            named = [at for at in free if fold(self.names[at]) in TAG_HEADERS]
+            if len(named) == 1:
+                return Roles(tags=named[0])
+        if like.layout.tag_column:  # A tag that no row of this file has needs no column.
+            present = [at for at in present if is_indicator(self.table, at)]
+        elif present and len(present) < len(found):
+            absent = [name for name, at in found.items() if at is None or at in taken]
+            raise self._absent(absent, ", although the other labels of the training data are there")
+        marked = [at for at in free if _has_label_prefix(self.names[at])]
+        if present and isinstance(count := self.table.labels, int):
+            marked += [at for at in self._counted_labels(count).indicators if at not in taken]
+        return Roles(indicators=list(dict.fromkeys(present + marked)))
+
+    def evident_labels(self, taken: set[int | None]) -> Roles:
+        free = [column for column in range(len(self.names)) if column not in taken]
+        if marked := [at for at in free if _has_label_prefix(self.names[at])]:
+            return Roles(indicators=marked)
+        if self.table.is_declared:
+            raise self.table.source.error(
+                "nothing says which attributes are labels: there is no MULAN XML file beside it, "
+                "and no -C in its relation name. Give --labels a count (negative for the last "
+                f"attributes), names or an XML file. The attributes are {self._listed()}."
+            )
+        found = guesses.guess_label_columns(self.table, free)
+        if not found:
+            raise self.table.source.error(
+                "it is not evident which column holds the labels. Name a column of tags, or "
+                f"several of 0 and 1, with --labels. The columns are {self._listed()}."
+            )
+        is_tags = len(found) == 1 and self._holds_tags(found[0], None)
+        return Roles(tags=found[0]) if is_tags else Roles(indicators=found)
+
+    def ids(self, free: list[int], like: Schema | None) -> list[int]:
+        """The id column, followed by any other that only identifies rows."""
+        for name in (like and like.id_name, self.table.id_name):
+            if (position := self.find(name or None)) is not None and position in free:
+                return [position]
+        found = guesses.guess_id_columns(self.table, free)
+        if not like and len(found) == len(free) and not self.table.is_declared:
+            found = [at for at in found if guesses.is_id_name(self.names[at])]
+        if not like and found[1:]:
+            self.table.source.warn(
+                f"{self.names[found[0]]!r} is the id. {list_names(self.names[at] for at in found[1:])} "
+                "also only identifies rows, and was left out. To keep it as a feature, use --text."
+            )
+        return found
+
+    def _holds_tags(self, column: int, like: Schema | None) -> bool:
+        name = self.names[column]
+        if like and like.layout.tag_column:
+            return True
+        if _has_label_prefix(name) or (
+            self.table.is_declared and not self.table.holds_text(column)
+        ):
+            return False
+        return fold(name) in ("tags", "labels") or not is_indicator(self.table, column)
+
+    def _matching(self, pattern: str) -> list[int]:
+        if (position := self.find_label(pattern)) is not None:
+            return [position]
+        wanted = fold(pattern)
+        if found := [at for at, name in enumerate(self.names) if fnmatchcase(fold(name), wanted)]:
+            return found
+        raise self._absent([pattern])
+
+    def _counted_labels(self, count: int) -> Roles:
+        width = len(self.names)
+        if abs(count) >= width:
+            raise self.table.source.error(
+                f"{abs(count):,} labels leave no features, as there are only {width:,} columns."
+            )
+        found = list(range(count) if count >= 0 else range(width + count, width))
+        if len(found) == 1 and not self.table.is_declared and self._holds_tags(found[0], None):
+            return Roles(tags=found[0])
+        return Roles(indicators=found)
+
+    def _labels_in_xml(self, path: Path) -> Roles:
+        parents = read_label_xml(path)
+        found = dict(zip(parents, self.index.find_each(list(parents)), strict=True))
+        if absent := [name for name, position in found.items() if position is None]:
+            raise self._absent(absent, f", which {path} lists as a label")
+        indicators = sorted(position for position in found.values() if position is not None)
+        spelled = dict(zip(indicators, label_names(self.table, indicators), strict=True))
+        name_of = {name: spelled[at] for name, at in found.items() if at is not None}
+        hierarchy = {name_of[child]: name_of[up] for child, up in parents.items() if up is not None}
+        return Roles(indicators=indicators, hierarchy=hierarchy or None)
+
+    def _absent(self, names: list[str], why: str = "") -> InputError:
+        nearest = get_close_matches(names[0][:200], self.names[:2000], n=1, cutoff=0.75)
+        hint = f" Is {nearest[0]!r} meant?" if nearest else ""
+        return self.table.source.error(
+            f"there is no column {list_names(names)}{why}.{hint} The columns are {self._listed()}."
+        )
+
+    def _listed(self) -> str:
+        no_header = "" if self.table.has_header else " (no header was found)"
+        return list_names(self.names, 30) + no_header

@@ -1,0 +1,106 @@
+"""The cells of a file, before any column has a meaning."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+from manylabel._core.errors import InputError
+from manylabel._core.limits import check_limit, check_memory
+from manylabel._core.types import Array, Matrix
+from manylabel.data.dataset import stack_rows
+from manylabel.data.source import Source
+
+_BETWEEN_CELLS = "\0"
+
+
+@dataclass
+class Table:
+    """Named columns, each of which either holds text or is a column of ``numbers``."""
+
+    source: Source
+    names: list[str]
+    places: Array  # The line or row of the file at which each row stands.
+    packed: dict[int, list[str]] = field(default_factory=dict)  # Columns of text: see `pack`.
+    numbers: Matrix = None  # Dense or CSR, with a column for every name.
+    unit: str = "line"
+    has_header: bool = True
+    # What the format itself says:
+    kinds: dict[int, str] = field(default_factory=dict)
+    categories: dict[int, list[str]] = field(default_factory=dict)
+    decimal: str | None = None
+    delimiter: str | None = None
+    labels: int | Path | None = None
+    id_name: str | None = None
+    is_declared: bool = False  # Every column has a declared type, so no role is guessed.
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def holds_text(self, column: int) -> bool:
+        return column in self.packed
+
+    def cells(self, column: int) -> list[str]:
+        """A column as text, in which a missing value is empty."""
+        if not len(self):
+            return []
+        if self.holds_text(column):
+            return _BETWEEN_CELLS.join(self.packed[column]).split(_BETWEEN_CELLS)
+        return list(map(number_text, self.dense([column]).ravel().tolist()))
+
+    def select(self, columns: Sequence[int]) -> Matrix:
+        """Columns of ``numbers``, as sparse or dense as they are stored."""
+        start = columns[0] if columns else 0
+        if list(columns) == list(range(start, start + len(columns))):
+            return self.numbers[:, start : start + len(columns)]
+        return self.numbers[:, columns]
+
+    def dense(self, columns: Sequence[int]) -> Array:
+        return self.densify(self.select(columns))
+
+    def densify(self, matrix: Matrix) -> Array:
+        if not sparse.issparse(matrix):
+            return np.ascontiguousarray(matrix)
+        subject = f"{self.source.name}: {matrix.shape[1]:,} columns of {len(self):,} rows"
+        check_memory(8 * len(self) * matrix.shape[1], subject, "Only numbers can stay sparse.")
+        dense: Array = matrix.toarray()
+        return dense
+
+    def place(self, row: int, column: int) -> str:
+        return f"{self.unit} {self.places[row]}, column {self.names[column]!r}"
+
+    def error(self, row: int, column: int, problem: str) -> InputError:
+        return self.source.error(problem, self.place(row, column))
+
+    def warn(self, row: int, column: int, remark: str) -> None:
+        self.source.warn(remark, self.place(row, column))
+
+
+def pack(cells: Sequence[str]) -> list[str]:
+    """Cells as one string, which takes a fraction of the memory of a string for each."""
+    joined = _BETWEEN_CELLS.join(cells)
+    if joined.count(_BETWEEN_CELLS) >= len(cells):
+        joined = _BETWEEN_CELLS.join(cell.replace(_BETWEEN_CELLS, "\ufffd") for cell in cells)
+    return [joined] if cells else []
+
+
+def number_text(value: float) -> str:
+    """The shortest text that reads back as ``value``; empty for NaN."""
+    return "" if value != value else repr(value).removesuffix(".0")
+
+
+def join_tables(chunks: Sequence[Table]) -> Table:
+    """The chunks of one file as one table. Later chunks may have further columns of text."""
+    last = chunks[-1]
+    places = np.concatenate([chunk.places for chunk in chunks])
+    check_limit("rows", len(places), f"{last.source.name}: there are {len(places):,} rows")
+    packed = {
+        column: [
+            part for chunk in chunks for part in chunk.packed.get(column) or pack([""] * len(chunk))
+        ]
+        for column in last.packed
+    }
+    numbers = None if last.numbers is None else stack_rows([chunk.numbers for chunk in chunks])
+    return replace(last, places=places, packed=packed, numbers=numbers)
