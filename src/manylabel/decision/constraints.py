@@ -57,8 +57,8 @@ class Constraints:
 
     def __post_init__(self) -> None:
         labels = range(self.n_labels)
-        expect(self.min_labels in range(self._most + 1), "min_labels to be a possible count")
-        expect(isinstance(self._most, int), "max_labels to be a count")
+        expect(self.min_labels in range(self.most_labels + 1), "min_labels to be a possible count")
+        expect(isinstance(self.most_labels, int), "max_labels to be a count")
         grouped = (label for group in self.exclusive for label in group)
         expect(all(label in labels for label in grouped), "exclusive groups of labels")
         if self.parents is not None:
@@ -103,7 +103,7 @@ class Constraints:
         return sets
 
     @property
-    def _most(self) -> int:
+    def most_labels(self) -> int:
         return self.n_labels if self.max_labels is None else min(self.max_labels, self.n_labels)
 
     @cached_property
@@ -116,7 +116,7 @@ class Constraints:
         for row, term in enumerate(terms):
             rows[row, list(term)] = list(term.values())
         lower, upper = np.full(len(terms), -np.inf), np.zeros(len(terms))
-        lower[0], upper[0] = self.min_labels, self._most
+        lower[0], upper[0] = self.min_labels, self.most_labels
         upper[1 : 1 + len(self.exclusive)] = 1
         return rows.tocsr(), lower, upper
 

@@ -5,8 +5,8 @@ import numpy as np
 from manylabel._core.errors import InputError
 from manylabel._core.labels import Labels
 from manylabel._core.types import Array
+from manylabel.metrics.means import Means
 from manylabel.metrics.ranking import row_blocks
-from manylabel.metrics.sets import mean_over_cells, mean_over_rows
 
 LEAST_PROBABILITY = 1e-15
 
@@ -16,12 +16,12 @@ def are_probabilities(scores: Array) -> bool:
     return bool(scores.min() >= -rounding and scores.max() <= 1 + rounding)
 
 
-def mean_log_loss(truth: Labels, scores: Array, weights: Array | None) -> float:
-    return mean_over_cells(_row_losses(truth, scores, LEAST_PROBABILITY), truth, weights)
+def mean_log_loss(truth: Labels, scores: Array, means: Means) -> float:
+    return means.over_cells(_row_losses(truth, scores, LEAST_PROBABILITY))
 
 
-def capped_log_loss(truth: Labels, scores: Array, weights: Array | None) -> float:
-    return mean_over_rows(_row_losses(truth, scores, 1 / truth.n_samples), truth, weights)
+def capped_log_loss(truth: Labels, scores: Array, means: Means) -> float:
+    return means.over_rows(_row_losses(truth, scores, 1 / truth.n_samples))
 
 
 def _row_losses(truth: Labels, scores: Array, least: float) -> Array:

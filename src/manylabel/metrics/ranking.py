@@ -8,7 +8,7 @@ import numpy as np
 
 from manylabel._core.labels import Labels
 from manylabel._core.types import Array
-from manylabel.metrics.sets import known_in_rows, mean_over_rows
+from manylabel.metrics.means import Means
 
 BLOCK_CELLS = 2**20
 
@@ -16,8 +16,8 @@ BLOCK_CELLS = 2**20
 class Ranking:
     """The places of the true labels among their rows' known labels."""
 
-    def __init__(self, truth: Labels, scores: Array, weights: Array | None = None) -> None:
-        self._truth, self._weights = truth, weights
+    def __init__(self, truth: Labels, scores: Array, means: Means) -> None:
+        self._truth, self._known, self._mean = truth, means.known_in_row, means.over_rows
         self._n_true = np.diff(truth.positive.indptr).astype(np.int64)
         self._row = np.repeat(np.arange(truth.n_samples), self._n_true)
         places = [_places(truth.take(rows), scores[rows]) for rows in row_blocks(truth)]
@@ -29,7 +29,7 @@ class Ranking:
         )
 
     def ranking_loss(self) -> float:
-        pairs = self._n_true * (known_in_rows(self._truth) - self._n_true)
+        pairs = self._n_true * (self._known - self._n_true)
         return self._mean(self._sum_by_row(self._rank - self._true_rank) / np.maximum(pairs, 1))
 
     def one_error(self) -> float:
@@ -60,9 +60,6 @@ class Ranking:
 
     def _sum_by_row(self, values: Array) -> Array:
         return np.bincount(self._row, values, minlength=self._truth.n_samples)
-
-    def _mean(self, values: Array) -> float:
-        return mean_over_rows(values, self._truth, self._weights)
 
 
 def row_blocks(truth: Labels) -> list[slice]:

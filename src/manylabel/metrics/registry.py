@@ -12,6 +12,7 @@ from manylabel.metrics.conventions import get_convention
 from manylabel.metrics.curves import AREAS, Curves
 from manylabel.metrics.inputs import check_predicted, check_scores, check_truth
 from manylabel.metrics.likelihood import capped_log_loss, mean_log_loss
+from manylabel.metrics.means import Means
 from manylabel.metrics.ranking import Ranking
 from manylabel.metrics.sets import AVERAGES, RATIOS, Confusion, Ratio
 
@@ -47,11 +48,12 @@ class Evidence:
         self.convention = get_convention(convention)
         self.truth = check_truth(Y, label_names)
         self.weights = check_weights(sample_weight, self.truth.n_samples)
+        self.means = Means(self.truth, self.weights)
         self._predicted, self._scores = predicted, scores
 
     @cached_property
     def confusion(self) -> Confusion:
-        return Confusion(self.truth, check_predicted(self.truth, self._predicted), self.weights)
+        return Confusion(self.truth, check_predicted(self.truth, self._predicted), self.means)
 
     @cached_property
     def scores(self) -> Array:
@@ -59,7 +61,7 @@ class Evidence:
 
     @cached_property
     def ranking(self) -> Ranking:
-        return Ranking(self.truth, self.scores, self.weights)
+        return Ranking(self.truth, self.scores, self.means)
 
     @cached_property
     def curves(self) -> Curves:
@@ -115,9 +117,9 @@ class Measure:
             case "subset_loss":
                 return 1 - evidence.confusion.subset_accuracy()
             case "log_loss":
-                return mean_log_loss(evidence.truth, evidence.scores, evidence.weights)
+                return mean_log_loss(evidence.truth, evidence.scores, evidence.means)
             case "read_log_loss":
-                return capped_log_loss(evidence.truth, evidence.scores, evidence.weights)
+                return capped_log_loss(evidence.truth, evidence.scores, evidence.means)
             case "auprc" | "auroc":
                 return evidence.curves.area(self.kind, self.average, evidence.convention)
             case "precision_at":

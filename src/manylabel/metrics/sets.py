@@ -8,6 +8,7 @@ import numpy as np
 from manylabel._core.labels import Labels
 from manylabel._core.types import Array, Sparse
 from manylabel.metrics.conventions import Convention, warn_left_out
+from manylabel.metrics.means import Means
 
 AVERAGES = ("samples", "macro", "micro")
 
@@ -30,8 +31,12 @@ class Ratio:
     def __call__(self, hits: Array, true: Array | float, predicted: Array | float) -> Array:
         """The ratio for counts of hits, true cells and predicted cells; 0 without a hit."""
         total = hits + self.miss_cost * (true - hits) + self.alarm_cost * (predicted - hits)
-        ratio: Array = hits / np.where(total > 0, total, 1.0)
-        return ratio
+        return np.asarray(hits / np.maximum(total, np.finfo(float).tiny))
+
+    def break_even(self, value: Array) -> Array:
+        """The probability above which predicting a cell is expected to raise a ratio of ``value``."""
+        slack = 1 - self.miss_cost - self.alarm_cost
+        return np.asarray(value * self.alarm_cost / np.maximum(1 - value * slack, 1e-12))
 
 
 RATIOS = {
@@ -49,14 +54,13 @@ class Counts:
     hits: Array
     true: Array
     predicted: Array
-    measured: Array  # Whether there is any known cell.
 
-    @property
+    @cached_property
     def errors(self) -> Array:
         errors: Array = self.true + self.predicted - 2 * self.hits
         return errors
 
-    @property
+    @cached_property
     def empty(self) -> Array:
         empty: Array = self.true + self.predicted == 0
         return empty
@@ -65,32 +69,29 @@ class Counts:
 class Confusion:
     """True and predicted sets side by side. Every set measure shares its counts."""
 
-    def __init__(self, truth: Labels, predicted: Sparse, weights: Array | None = None) -> None:
+    def __init__(self, truth: Labels, predicted: Sparse, means: Means) -> None:
         if truth.has_unknown:
             predicted = predicted - predicted.multiply(truth.unknown)
             predicted.eliminate_zeros()
-        self.truth = truth
-        self._weights = np.ones(truth.n_samples) if weights is None else weights
+        self._truth, self._means = truth, means
         self._cells = truth.positive.multiply(predicted).tocsr(), truth.positive, predicted
 
     @cached_property
     def rows(self) -> Counts:
-        hits, true, predicted = (np.diff(cells.indptr).astype(float) for cells in self._cells)
-        return Counts(hits, true, predicted, known_in_rows(self.truth) > 0)
+        return Counts(*(np.diff(cells.indptr).astype(float) for cells in self._cells))
 
     @cached_property
     def labels(self) -> Counts:
-        hits, true, predicted = (self._weights @ cells for cells in self._cells)
-        counted = (self._weights > 0).astype(float)
-        return Counts(hits, true, predicted, counted @ self.truth.unknown < counted.sum())
+        return Counts(*(self._means.weights @ cells for cells in self._cells))
 
     def ratio(self, ratio: Ratio, average: str, convention: Convention) -> float:
         is_jaccard = ratio == RATIOS["jaccard"]
         if_empty = convention.empty_jaccard if is_jaccard else convention.empty_fscore
         if average == "samples":
             rows = self.rows
-            values = np.where(rows.empty, if_empty, ratio(rows.hits, rows.true, rows.predicted))
-            return mean_over_rows(values, self.truth, self._weights)
+            values = ratio(rows.hits, rows.true, rows.predicted)
+            values[rows.empty] = if_empty
+            return self._means.over_rows(values)
         labels = self.labels
         if average == "macro":
             kept = ~self._left_out(convention)
@@ -107,36 +108,14 @@ class Confusion:
         return np.where(self._left_out(convention), np.nan, values)
 
     def hamming_loss(self) -> float:
-        return mean_over_cells(self.rows.errors, self.truth, self._weights)
+        return self._means.over_cells(self.rows.errors)
 
     def subset_accuracy(self) -> float:
-        return mean_over_rows(self.rows.errors == 0, self.truth, self._weights)
+        return self._means.over_rows(self.rows.errors == 0)
 
     def warn_left_out(self, convention: Convention) -> None:
         reason = "that are never true and never predicted"
-        warn_left_out(self.truth, self._left_out(convention), "the macro averages", reason)
+        warn_left_out(self._truth, self._left_out(convention), "the macro averages", reason)
 
     def _left_out(self, convention: Convention) -> Array:
-        return self.labels.empty if convention.absent_label is None else ~self.labels.measured
-
-
-def known_in_rows(truth: Labels) -> Array:
-    """How many of each row's cells are known."""
-    known: Array = truth.n_labels - np.diff(truth.unknown.indptr).astype(np.int64)
-    return known
-
-
-def mean_over_rows(values: Array, truth: Labels, weights: Array | None) -> float:
-    """The weighted mean of a value for each row, without the rows that are wholly unknown."""
-    counted = (known_in_rows(truth) > 0) * (1.0 if weights is None else weights)
-    return _divide((values * counted).sum(), counted.sum())
-
-
-def mean_over_cells(row_sums: Array, truth: Labels, weights: Array | None) -> float:
-    """The weighted mean of a value for each known cell, given its sum in each row."""
-    scale = 1.0 if weights is None else weights
-    return _divide((row_sums * scale).sum(), (known_in_rows(truth) * scale).sum())
-
-
-def _divide(total: float, count: float) -> float:
-    return float(total / count) if count else np.nan
+        return self.labels.empty if convention.absent_label is None else self._means.unknown_labels

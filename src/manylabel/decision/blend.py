@@ -1,0 +1,101 @@
+"""One calibrated probability from the scores of several models."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from manylabel._core.storable import expect, expect_array, storable
+from manylabel._core.types import Array
+from manylabel.decision.calibration import Sigmoids, choose_softness, learn_sigmoids, soft_logit
+from manylabel.decision.held_out import HeldOut
+from manylabel.decision.regression import Cells, Fit, fit_logistic
+
+# A model joins only if it lowers the log loss by this share, and by more than chance would.
+LEAST_GAIN = 0.001
+LEAST_NATS = 2.0
+
+
+@storable
+@dataclass(frozen=True)
+class Blend:
+    """A weighted sum of the members' log-odds, corrected for the row, then for the label.
+
+    ``crowding`` lowers a row's log-odds in step with the log of the number of labels that they
+    promise. Models that score each label alone do not know that a row has only so many.
+    """
+
+    weights: Array
+    softnesses: Array
+    intercept: float
+    crowding: float
+    sigmoids: Sigmoids
+
+    def __post_init__(self) -> None:
+        expect_array("weights", self.weights, (None,))
+        expect_array("softnesses", self.softnesses, self.weights.shape)
+        expect(len(self.weights) and (self.softnesses > 0).all(), "positive softnesses")
+        expect(np.isfinite([self.intercept, self.crowding]).all(), "finite corrections")
+        expect(isinstance(self.sigmoids, Sigmoids), "sigmoids")
+
+    def __call__(self, scores: list[Array]) -> Array:
+        log_odds = _weighted_sum(scores, self.weights, self.softnesses, self.intercept)
+        return self.sigmoids(log_odds - self.crowding * _log_count(log_odds)[:, None])
+
+
+def choose_members(candidates: list[HeldOut]) -> dict[int, float]:
+    """Add the candidate that helps most until none helps. Gives each member's softness.
+
+    The first candidate's scores choose the cells to fit, so it should be a good one.
+    """
+    cells = Cells.sample(candidates[0])
+    if not len(cells):
+        return {0: 1.0}
+    scores = [cells.of(candidate.scores) for candidate in candidates]
+    softnesses = [choose_softness(cells, values) for values in scores]
+    inputs = list(map(soft_logit, scores, softnesses))
+    members: list[int] = []
+    loss_to_beat = np.inf
+    while True:
+        fits: dict[int, Fit] = {
+            new: fit_logistic(cells, [inputs[index] for index in (*members, new)])
+            for new in range(len(candidates))
+            if new not in members
+        }
+        # A negative weight would feed on how the folds were cut, not on what the models know.
+        losses = {new: fit.loss for new, fit in fits.items() if (fit.slopes > 0).all()}
+        if not losses or (loss := min(losses.values())) >= loss_to_beat:
+            return {index: softnesses[index] for index in members or [0]}
+        members.append(min(losses, key=losses.__getitem__))
+        loss_to_beat = loss - max(LEAST_NATS, LEAST_GAIN * loss)
+
+
+def learn_blend(members: list[HeldOut], softnesses: Array, shares: Array) -> Blend:
+    """Fit a blend to its members' scores of the same rows. ``shares`` are the `label_shares`."""
+    scores = [member.scores for member in members]
+    weights, intercept, crowding = np.ones(len(members)), 0.0, 0.0
+    if len(cells := Cells.sample(members[0])):
+        fit = fit_logistic(cells, list(map(soft_logit, map(cells.of, scores), softnesses)))
+        if fit.slopes.max() > 0:
+            weights, intercept = np.maximum(fit.slopes, 0), fit.intercept
+    log_odds = _weighted_sum(scores, weights, softnesses, intercept)
+    log_count = _log_count(log_odds)
+    if len(cells) and len(shares) > 2:
+        own, others = fit_logistic(cells, [cells.of(log_odds), log_count[cells.rows]]).slopes
+        crowding = float(np.clip(-others / own, 0, 1)) if own > 0 else 0.0
+    corrected = members[0].with_scores(log_odds - crowding * log_count[:, None])
+    sigmoids = learn_sigmoids(corrected, shares, are_log_odds=True)
+    return Blend(weights, softnesses, intercept, crowding, sigmoids)
+
+
+def _weighted_sum(
+    scores: list[Array], weights: Array, softnesses: Array, intercept: float
+) -> Array:
+    total = np.full(scores[0].shape, float(intercept))
+    for member, weight, softness in zip(scores, weights, softnesses, strict=True):
+        total += weight * soft_logit(np.asarray(member, dtype=np.float64), softness)
+    return total
+
+
+def _log_count(log_odds: Array) -> Array:
+    return np.asarray(np.log(expit(log_odds).sum(axis=1) + 1e-12))

@@ -1,0 +1,147 @@
+"""Thresholds: one for each label for a macro measure, and a common rule for a micro measure."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from manylabel._core.storable import expect, expect_array, storable
+from manylabel._core.types import Array
+from manylabel.decision.constraints import Constraints
+from manylabel.decision.held_out import HeldOut
+from manylabel.metrics.sets import Ratio
+
+# How many of a label's own positives the two other sources of its threshold are worth.
+IMPLIED_WORTH, COMMON_WORTH = 50.0, 2.0
+TOP_SHARES = (0.0, 0.1, 0.2, 0.3, 0.4)
+COMMON_CUTS = np.arange(1, 100) / 100
+NEVER = 2.0  # A threshold that no probability reaches.
+
+
+@storable
+@dataclass(frozen=True)
+class Cuts:
+    """Predict a label if its score reaches ``threshold + top_share * the row's top score``."""
+
+    thresholds: Array
+    top_share: float = 0.0
+    at_least_one: bool = False
+
+    def __post_init__(self) -> None:
+        expect_array("thresholds", self.thresholds, (None,))
+        expect(0 <= self.top_share < 1, "top_share to be between 0 and 1")
+
+    def fits(self, n_labels: int) -> bool:
+        return len(self.thresholds) == n_labels
+
+    def choose(self, scores: Array, constraints: Constraints) -> Array:
+        if self.at_least_one:
+            constraints = constraints.with_at_least_one()
+        gains = _lower_by_top(scores, self.top_share) - self.thresholds
+        return constraints.best_sets(constraints.forbid(gains, scores))
+
+
+def learn_label_cuts(held_out: HeldOut, ratio: Ratio) -> Cuts:
+    """A threshold for each label, which trusts the label's own cells as far as they are many.
+
+    The cut that did best is noisy. It is pulled toward the cut that would be best if the
+    probabilities were exact, and for a label with very few positives toward the best common cut.
+    """
+    common = _best_common_cut(held_out, ratio)
+    thresholds = []
+    for scores, truth, weights in held_out.columns():
+        curve = CutCurve.trace(scores, truth, weights)
+        own = _shrink(curve.best(ratio)[0], _implied_cut(scores, ratio), curve.true / IMPLIED_WORTH)
+        thresholds.append(_shrink(own, common, curve.true / COMMON_WORTH))
+    return Cuts(np.array(thresholds))
+
+
+def learn_common_cut(held_out: HeldOut, ratio: Ratio) -> Cuts:
+    """The threshold, share of the top score and least count with the best ratio over all cells."""
+    scores, weights = held_out.scores, held_out.cell_weights
+    tops = np.arange(len(scores)), scores.argmax(axis=1)
+    best, best_value = Cuts(np.full(scores.shape[1], 0.5)), 0.0
+    for top_share in TOP_SHARES:
+        lowered = _lower_by_top(scores, top_share)
+        for at_least_one in (False, True):
+            if at_least_one:
+                lowered[tops] = np.inf
+            curve = CutCurve.trace(lowered.ravel(), held_out.truth.ravel(), weights)
+            cut, value = curve.best(ratio)
+            if value > best_value + 1e-12:  # A tie goes to the simpler rule.
+                best = Cuts(np.full(scores.shape[1], cut), top_share, at_least_one)
+                best_value = value
+    return best
+
+
+@dataclass(frozen=True)
+class CutCurve:
+    """What each useful cut of some cells would predict, from the highest cut to the lowest.
+
+    Only a cut just below a true cell can be best, since going on down to the next true cell adds
+    false alarms alone. Each lies halfway to the next score, which leaves new rows most room.
+    """
+
+    cuts: Array
+    hits: Array
+    predicted: Array
+    true: float
+
+    @classmethod
+    def trace(cls, scores: Array, truth: Array, weights: Array) -> "CutCurve":
+        """Trace flat ``scores``, in which infinity marks a cell that is predicted at any cut."""
+        if weights.min() == weights.max() == 1:  # Sorting values is far faster than ordering them.
+            ordered, own = np.sort(scores), np.sort(scores[truth])
+            levels = np.unique(own)[::-1]
+            starts = np.searchsorted(ordered, levels)
+            hits, predicted = len(own) - np.searchsorted(own, levels), len(ordered) - starts
+        else:
+            order = np.flatnonzero(weights > 0)
+            order = order[np.argsort(scores[order])]
+            ordered, is_true, counted = scores[order], truth[order], weights.ravel()[order]
+            levels = np.unique(ordered[is_true])[::-1]
+            starts = np.searchsorted(ordered, levels)
+            hits = _sum_to_end(counted * is_true)[starts]
+            predicted = _sum_to_end(counted)[starts]
+        below = np.where(starts > 0, ordered[starts - 1], levels)
+        halfway = np.maximum((levels + below) / 2, np.nextafter(below, levels))
+        true = float(hits[-1]) if len(hits) else 0.0
+        return cls(np.minimum(halfway, NEVER), hits.astype(float), predicted.astype(float), true)
+
+    def best(self, ratio: Ratio) -> tuple[float, float]:
+        """The cut with the best ratio, and that ratio."""
+        if not self.true:
+            return NEVER, 0.0
+        values = ratio(self.hits, self.true, self.predicted)
+        return float(self.cuts[values.argmax()]), float(values.max())
+
+
+def _shrink(value: float, toward: float, trust: float) -> float:
+    return (trust * value + toward) / (trust + 1)
+
+
+def _implied_cut(probabilities: Array, ratio: Ratio) -> float:
+    """The best cut if each cell were true with just its probability."""
+    hits = np.cumsum(np.sort(probabilities)[::-1])
+    return float(ratio.break_even(ratio(hits, hits[-1], np.arange(1, len(hits) + 1)).max()))
+
+
+def _best_common_cut(held_out: HeldOut, ratio: Ratio) -> float:
+    """The one threshold with the best mean ratio over the labels, among `COMMON_CUTS`."""
+    n_steps = len(COMMON_CUTS) + 1
+    total = np.zeros(len(COMMON_CUTS))
+    for scores, truth, weights in held_out.columns():
+        steps = np.searchsorted(COMMON_CUTS, scores, "right")
+        hits = _sum_to_end(np.bincount(steps, weights * truth, n_steps))
+        predicted = _sum_to_end(np.bincount(steps, weights, n_steps))
+        total += ratio(hits[1:], hits[0], predicted[1:])
+    best = COMMON_CUTS[total == total.max()]
+    return float(best[len(best) // 2])
+
+
+def _lower_by_top(scores: Array, top_share: float) -> Array:
+    lowered: Array = scores - top_share * scores.max(axis=1, keepdims=True)
+    return lowered
+
+
+def _sum_to_end(values: Array) -> Array:
+    return np.cumsum(values[::-1])[::-1]

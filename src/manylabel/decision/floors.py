@@ -1,0 +1,44 @@
+"""For each label, the lowest score at which its precision is safely above a floor.
+
+The lowest cut whose *measured* precision reaches the floor fails on new rows about half the time.
+Here each cut must pass an exact binomial test, and the tests are ordered so that their number does
+not add to the risk: from a few starting cuts, each with a share of the risk, go down until one
+fails (Angelopoulos and others, "Learn then test", 2021).
+"""
+
+import numpy as np
+from scipy.special import betainc
+
+from manylabel._core.types import Array
+from manylabel.decision.cuts import NEVER
+from manylabel.decision.held_out import HeldOut
+
+# The starting cuts predict these multiples of the fewest cells that could pass if all were true.
+_STARTS = np.array([1, 3, 9, 27])
+
+
+def learn_floors(held_out: HeldOut, precision: float, confidence: float) -> Array:
+    """Each label's lowest safe score, or `NEVER` if no cut can be shown to reach ``precision``."""
+    risk = (1 - confidence) / len(_STARTS)
+    return np.array([_lowest_safe_score(*column, precision, risk) for column in held_out.columns()])
+
+
+def _lowest_safe_score(
+    scores: Array, truth: Array, weights: Array, precision: float, risk: float
+) -> float:
+    order = np.flatnonzero(weights > 0)
+    order = order[np.argsort(-scores[order], kind="stable")]
+    ranked, weights = scores[order], weights[order]
+    cuts = np.flatnonzero(np.diff(ranked, append=-np.inf))  # Equal scores are predicted together.
+    predicted = np.cumsum(weights)[cuts]
+    measured = np.cumsum(weights * truth[order])[cuts] / predicted
+    trials = predicted**2 / np.cumsum(weights**2)[cuts]  # Unequal weights are worth fewer trials.
+    hits = trials * measured
+    # The chance of so many hits, were the precision only just at the floor.
+    chance = np.where(hits > 0, betainc(hits, trials - hits + 1, precision), 1.0)
+    fails = np.flatnonzero(np.append(chance > risk, True))
+    fewest = np.ceil(np.log(risk) / np.log(precision))
+    starts = np.searchsorted(cuts + 1, fewest * _STARTS)
+    stops = fails[np.searchsorted(fails, starts)]
+    passed = stops[stops > starts]
+    return float(ranked[cuts[passed.max() - 1]]) if len(passed) else NEVER

@@ -1,0 +1,60 @@
+"""Which rule serves which measure."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from manylabel._core.errors import InputError
+from manylabel._core.storable import expect, storable
+from manylabel._core.types import Array
+from manylabel.decision.constraints import Constraints
+from manylabel.decision.cuts import Cuts, learn_common_cut, learn_label_cuts
+from manylabel.decision.expected import ExpectedRatio, learn_expected_ratio
+from manylabel.decision.held_out import HeldOut
+from manylabel.decision.likeliest import LikeliestSet, learn_likeliest_set
+from manylabel.metrics.registry import Measure
+
+Rule = Cuts | ExpectedRatio | LikeliestSet
+
+
+@storable
+@dataclass(frozen=True)
+class Decision:
+    """A rule and its constraints: all that stands between probabilities and predicted sets."""
+
+    rule: Rule
+    constraints: Constraints
+
+    def __post_init__(self) -> None:
+        expect(isinstance(self.rule, Rule), "a decision rule")
+        expect(isinstance(self.constraints, Constraints), "constraints")
+        expect(self.rule.fits(self.constraints.n_labels), "a rule for the model's labels")
+
+    def __call__(self, probabilities: Array) -> Array:
+        """The predicted sets, as booleans."""
+        return self.rule.choose(np.asarray(probabilities, dtype=np.float64), self.constraints)
+
+    def with_counts(self, min_labels: int | None, max_labels: int | None) -> "Decision":
+        """The same decision with other limits on a set's size. None keeps a limit, if it can."""
+        old = self.constraints
+        if min_labels and old.floors is not None:
+            raise InputError(
+                "A least number of labels would force predictions below the precision floor. "
+                "Ask for a greatest number only."
+            )
+        most = max(old.most_labels, min_labels or 0) if max_labels is None else max_labels
+        least = min(old.min_labels if min_labels is None else min_labels, most, old.n_labels)
+        return replace(self, constraints=replace(old, min_labels=least, max_labels=most))
+
+
+def learn_rule(held_out: HeldOut, measure: Measure) -> Rule:
+    """The rule that is best for ``measure``, from calibrated held-out probabilities."""
+    if measure.kind in ("subset_accuracy", "subset_loss"):
+        return learn_likeliest_set(held_out)
+    if measure.ratio is None:  # Hamming loss, or a measure that no set can change.
+        return Cuts(np.full(held_out.labels.n_labels, 0.5))
+    if measure.average == "macro":
+        return learn_label_cuts(held_out, measure.ratio)
+    if measure.average == "micro":
+        return learn_common_cut(held_out, measure.ratio)
+    return learn_expected_ratio(held_out, measure.ratio)

@@ -1,0 +1,42 @@
+import itertools
+
+import numpy as np
+import pytest
+from scipy.special import expit
+
+from manylabel._core.labels import check_labels
+from manylabel.decision.constraints import Constraints
+from manylabel.decision.held_out import HeldOut
+
+
+@pytest.fixture(scope="session")
+def every_set():
+    return lambda n_labels: np.array(list(itertools.product([False, True], repeat=n_labels)))
+
+
+@pytest.fixture(scope="session")
+def keeps():
+    """Whether a set keeps some constraints, read straight from their meaning."""
+
+    def check(labelset, constraints: Constraints) -> bool:
+        most = len(labelset) if constraints.max_labels is None else constraints.max_labels
+        links = enumerate(constraints.parents or [])
+        return (
+            constraints.min_labels <= labelset.sum() <= most
+            and all(labelset[group].sum() <= 1 for group in constraints.exclusive)
+            and all(labelset[up] for child, up in links if up >= 0 and labelset[child])
+        )
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def calibrated():
+    """Draw rows whose scores are their cells' true probabilities."""
+
+    def draw(n_samples, offsets, seed=0, spread=2.0) -> HeldOut:
+        rng = np.random.default_rng(seed)
+        scores = expit(spread * rng.normal(size=(n_samples, len(offsets))) + offsets)
+        return HeldOut(scores, check_labels(rng.random(scores.shape) < scores))
+
+    return draw
