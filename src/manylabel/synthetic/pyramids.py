@@ -1,0 +1,113 @@
+"""Labels as pyramids in the unit hypercube (Luaces et al., 2012, sections 6.1 and 6.2)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from manylabel._core.types import Array, Sparse
+
+
+@dataclass(frozen=True)
+class Points:
+    """Points of the space that pyramids lie in: features, then the labels of an earlier stage."""
+
+    features: Array  # (n_features, n_points), so that a face's heights are contiguous.
+    labels: Sparse = None  # (n_points, n_earlier_labels)
+
+    @property
+    def n_points(self) -> int:
+        return int(self.features.shape[1])
+
+    @property
+    def n_dimensions(self) -> int:
+        return len(self.features) + (0 if self.labels is None else int(self.labels.shape[1]))
+
+    def point(self, index: int) -> Array:
+        labels = [] if self.labels is None else self.labels[[index]].toarray()[0]
+        return np.concatenate([self.features[:, index], labels])
+
+    def heights(self, normals: Array) -> Array:
+        """The product of each normal with each point, as ``(n_faces, n_points)``."""
+        n_features = len(self.features)
+        heights: Array = normals[:, :n_features] @ self.features
+        if self.labels is not None:
+            heights += (self.labels @ normals[:, n_features:].T).T
+        return heights
+
+    def joined(self, Y: Array) -> "Points":
+        """The same features, followed by the labels ``Y``."""
+        return Points(self.features, sparse.csr_array(Y).astype(np.float64))
+
+
+@dataclass(frozen=True)
+class Pyramid:
+    """The points ``x`` for which ``normal @ (x - apex) >= 0`` holds at every face."""
+
+    apex: Array
+    normals: Array
+
+    def contains(self, points: Points) -> Array:
+        return self.contains_heights(points.heights(self.normals))
+
+    def contains_heights(self, heights: Array) -> Array:
+        return np.asarray((heights >= (self.normals @ self.apex)[:, None]).all(axis=0))
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """A pyramid for each label. Those of the second stage also see the labels of the first."""
+
+    n_features: int
+    first_stage: Sequence[Pyramid]
+    second_stage: Sequence[Pyramid] = ()
+
+    def label(self, X: Array) -> Array:
+        """The boolean ``(n_samples, n_labels)`` matrix of the pyramids that hold each row."""
+        points = Points(np.ascontiguousarray(X.T))
+        Y = membership(self.first_stage, points)
+        if not self.second_stage:
+            return Y
+        return np.hstack([Y, membership(self.second_stage, points.joined(Y))])
+
+
+def membership(pyramids: Sequence[Pyramid], points: Points) -> Array:
+    return np.array([pyramid.contains(points) for pyramid in pyramids]).T
+
+
+def draw_normals(
+    n_faces: int, n_dimensions: int, angles: tuple[float, float], rng: np.random.Generator
+) -> Array:
+    """Unit normals, each after the first at an angle to it within ``angles``, in degrees."""
+    while (basis := gram_schmidt(rng.uniform(-1, 1, (n_faces, n_dimensions)))) is None:
+        pass
+    # The paper's `lambda * v1 + vk`, with lambda = 1 / tan(angle), scaled to unit length.
+    angle = np.radians(rng.uniform(*angles, size=(n_faces - 1, 1)))
+    basis[1:] = np.cos(angle) * basis[0] + np.sin(angle) * basis[1:]
+    return basis
+
+
+def gram_schmidt(vectors: Array) -> Array | None:
+    """The orthonormal rows that Gram-Schmidt makes of ``vectors``, or None if they lack rank."""
+    # QR is the stable way to compute it, up to the sign of each vector.
+    q, r = np.linalg.qr(vectors.T)
+    lengths = np.diagonal(r)
+    return None if np.abs(lengths).min() < 1e-8 else np.asarray((q * np.sign(lengths)).T)
+
+
+def slide_to_share(pyramid: Pyramid, heights: Array, share: float) -> Pyramid:
+    """Move the apex, inside the hypercube, until the pyramid holds about ``share`` of the points.
+
+    A pyramid at a random apex is nearly always close to empty, which would waste the search.
+    """
+    outward = -np.linalg.pinv(pyramid.normals).sum(axis=1)  # Moves every face out equally.
+    low, high = -4.0, 4.0
+    for _ in range(14):
+        middle = (low + high) / 2
+        pyramid_there = Pyramid((pyramid.apex + middle * outward).clip(0, 1), pyramid.normals)
+        if np.count_nonzero(pyramid_there.contains_heights(heights)) < share * heights.shape[1]:
+            low = middle
+        else:
+            high = middle
+    return pyramid_there

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+
+from manylabel.synthetic.pyramids import (
+    Hypothesis,
+    Points,
+    Pyramid,
+    draw_normals,
+    gram_schmidt,
+    slide_to_share,
+)
+
+
+def test_gram_schmidt_equals_the_textbook_procedure():
+    vectors = np.random.default_rng(0).uniform(-1, 1, (5, 8))
+    expected = []
+    for vector in vectors:
+        rest = vector - sum((vector @ done) * done for done in expected)
+        expected.append(rest / np.linalg.norm(rest))
+    np.testing.assert_allclose(gram_schmidt(vectors), expected, atol=1e-12)
+
+
+def test_gram_schmidt_refuses_dependent_vectors():
+    assert gram_schmidt(np.array([[1.0, 2, 3], [0, 1, 0], [2, 5, 6]])) is None
+
+
+@pytest.mark.parametrize(("low", "high"), [(50, 80), (20, 25), (100, 130)])
+def test_faces_fill_the_range_of_angles_to_the_first(low, high):
+    rng = np.random.default_rng(0)
+    drawn = np.array([draw_normals(5, 10, (low, high), rng) for _ in range(100)])
+    np.testing.assert_allclose(np.linalg.norm(drawn, axis=2), 1)
+    angles = np.degrees(np.arccos(np.einsum("nd,nfd->nf", drawn[:, 0], drawn[:, 1:])))
+    assert low <= angles.min() < low + 1
+    assert high - 1 < angles.max() <= high
+
+
+@pytest.mark.parametrize("share", [0.02, 0.2, 0.4])
+def test_sliding_reaches_a_share_and_keeps_the_apex_in_the_cube(share):
+    rng = np.random.default_rng(1)
+    points = Points(rng.random((10, 5000)))
+    start = Pyramid(rng.random(10), draw_normals(5, 10, (50, 80), rng))
+    slid = slide_to_share(start, points.heights(start.normals), share)
+    assert slid.contains(points).mean() == pytest.approx(share, abs=0.002)
+    assert 0 <= slid.apex.min() <= slid.apex.max() <= 1
+
+
+def test_the_second_stage_sees_the_features_and_the_first_stage():
+    right = Pyramid(np.array([0.5, 0.5]), np.array([[1.0, 0]]))
+    upper_and_not_right = Pyramid(np.full(3, 0.5), np.array([[0, 1.0, 0], [0, 0, -1.0]]))
+    X = np.array([[0.9, 0.9], [0.1, 0.9], [0.1, 0.1]])
+    assert Hypothesis(2, [right], [upper_and_not_right]).label(X).tolist() == [
+        [True, False],
+        [False, True],
+        [False, False],
+    ]
