@@ -9,6 +9,7 @@ from scipy import sparse
 
 from manylabel._core.checks import take_rows
 from manylabel._core.errors import InputError, list_names
+from manylabel._core.labels import Labels, check_labels
 from manylabel._core.types import Array, Frame, Matrix, Sparse
 from manylabel.data.names import FEATURE_PREFIX, NumberedNames, is_numbered, numbered, repeated
 from manylabel.data.schema import ARRAY, CATEGORY, DATE, FRAME, NUMBER, SPARSE, TEXT, Layout, Schema
@@ -125,6 +126,14 @@ class Dataset:
 
 def is_frame(X: Matrix) -> bool:
     return hasattr(X, "iloc")
+
+
+def labels_of(dataset: Dataset) -> Labels:
+    """The checked labels of a dataset, which may have none."""
+    if dataset.Y.shape[1]:
+        return check_labels(dataset.Y)
+    nothing = sparse.csr_array(dataset.Y.shape, dtype=np.int8)
+    return Labels(nothing, nothing)
 
 
 def label_matrix(cells: Sparse) -> Matrix:

@@ -1,9 +1,10 @@
 """Files with a name on each line, which name the labels or features that a file only numbers."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from manylabel._core.errors import list_names
+from manylabel._core.errors import InputError, list_names
 from manylabel._core.types import FilePath
 from manylabel.data.names import repeated
 from manylabel.data.source import Source
@@ -30,3 +31,9 @@ def read_name_list(path: FilePath) -> list[str]:
     if twice := repeated(names):
         raise source.error(f"it lists {list_names(twice)} more than once.")
     return names
+
+
+def name_list_text(names: Sequence[str]) -> str:
+    if unfit := [name for name in names if not name.strip() or "\n" in name or "\r" in name]:
+        raise InputError(f"The name {list_names(unfit)} does not fit on a line. Rename it.")
+    return "".join(f"{name}\n" for name in names)

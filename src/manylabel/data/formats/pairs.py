@@ -1,14 +1,18 @@
 """Rows of index and value pairs, as sparse ARFF, LIBSVM and Extreme Classification text hold."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
 
 from manylabel._core.types import Array, Sparse
+from manylabel.data.dataset import Dataset, is_frame
+from manylabel.data.tables.table import number_text
 
 _MOST_DIGITS = 15  # More might not be exact as a float.
+_BLOCK_CELLS = 2**18
 _NUMBER_BYTES = b"0123456789+-.eE"
 
 
@@ -82,6 +86,28 @@ def parse_plain_rows(rows: Sequence[str], delimiter: str) -> Array | None:
     except ValueError:
         return None
     return None if np.isinf(values).any() else values
+
+
+def numeric_blocks(dataset: Dataset) -> Iterator[tuple[slice, Sparse]]:
+    """The features in blocks of rows, as canonical CSR, for a writer."""
+    X, n_rows = dataset.X, len(dataset)
+    n_cells = (X.nnz if sparse.issparse(X) else X.size + dataset.Y.size) + n_rows
+    step = max(_BLOCK_CELLS * n_rows // max(n_cells, 1), 1)
+    for start in range(0, n_rows, step):
+        rows = slice(start, start + step)
+        values = X.iloc[rows].to_numpy(float, na_value=np.nan) if is_frame(X) else X[rows]
+        block = sparse.csr_array(values.astype(np.float64))
+        block.sum_duplicates()
+        yield rows, block
+
+
+def format_pairs(
+    matrix: Sparse, within: str, between: str, first_index: int, missing: str = "nan"
+) -> list[str]:
+    """Each row of a CSR matrix as text such as ``3:0.5 7:1``."""
+    cells = zip(matrix.indices.tolist(), map(number_text, matrix.data.tolist()), strict=True)
+    pairs = [f"{index + first_index}{within}{value or missing}" for index, value in cells]
+    return [between.join(pairs[start:stop]) for start, stop in pairwise(matrix.indptr.tolist())]
 
 
 def _whole_numbers(characters: Array, ends: Array, lengths: Array) -> Array | None:

@@ -1,8 +1,11 @@
 """The cells of a file, before any column has a meaning."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +16,7 @@ from manylabel._core.types import Array, Matrix
 from manylabel.data.dataset import stack_rows
 from manylabel.data.source import Source
 
+CHUNK_ROWS, CHUNK_CHARACTERS = 20_000, 2**21  # A chunk ends at whichever it reaches first.
 _BETWEEN_CELLS = "\0"
 
 
@@ -49,6 +53,13 @@ class Table:
         if self.holds_text(column):
             return _BETWEEN_CELLS.join(self.packed[column]).split(_BETWEEN_CELLS)
         return list(map(number_text, self.dense([column]).ravel().tolist()))
+
+    def set_cells(self, column: int, cells: Sequence[str]) -> None:
+        self.packed[column] = pack(cells)
+
+    def any_cell_starts(self, column: int, start: str) -> bool:
+        parts = self.packed[column]
+        return any(part.startswith(start) or _BETWEEN_CELLS + start in part for part in parts)
 
     def select(self, columns: Sequence[int]) -> Matrix:
         """Columns of ``numbers``, as sparse or dense as they are stored."""
@@ -104,3 +115,20 @@ def join_tables(chunks: Sequence[Table]) -> Table:
     }
     numbers = None if last.numbers is None else stack_rows([chunk.numbers for chunk in chunks])
     return replace(last, places=places, packed=packed, numbers=numbers)
+
+
+def cell_text(value: Any) -> str:
+    """A value from Excel, JSON, Parquet or a frame, as the text that it is read from."""
+    if isinstance(value, str):
+        return value
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, float):
+        return number_text(float(value))
+    if isinstance(value, datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    if isinstance(value, list | tuple):
+        return json.dumps([cell_text(item) for item in value], ensure_ascii=False)
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)

@@ -20,6 +20,7 @@ from manylabel.data.tables.table import Table
 from manylabel.data.tables.words import MISSING
 
 SEPARATORS = "\n\t|;\uff1b,\uff0c\u3001"  # The last are Chinese and Japanese punctuation.
+_SEPARATOR = re.compile(f"[{SEPARATORS}]")
 _DOUBTFUL_SEPARATORS = "/+ "  # These also stand inside tags, as in "CI/CD" and "late delivery".
 _NO_TAGS = MISSING - {"none", ""}  # "none" may well be a tag.
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
@@ -65,6 +66,14 @@ def read_tags(table: Table, column: int, request: Request) -> Labelling:
     arrays = np.ones(len(indices)), indices, np.cumsum([0, *map(len, rows)])
     matrix = sparse.csr_array(arrays, shape=(len(rows), len(names)))
     return Labelling(matrix, names, were_numbers=listed is not None)
+
+
+def tags_text(tags: Sequence[str]) -> str:
+    """Tags as one cell: joined by semicolons, or as a JSON list if a name would be split."""
+    joined = "; ".join(map(str, tags))
+    if _SEPARATOR.search("".join(map(str, tags))) or _parse_list(joined) is not None:
+        return json.dumps(list(tags), ensure_ascii=False)
+    return joined
 
 
 def split_cells(

@@ -1,0 +1,48 @@
+"""The public datasets that can be fetched: their files, checksums and credit."""
+
+import tomllib
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+
+from manylabel._core.errors import check_choice
+
+LABELS, WHOLE = "labels", "all"
+
+
+@dataclass(frozen=True)
+class Pin:
+    file: str
+    sha256: str | None = None
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    credit: str
+    pins: dict[str, Pin]  # By part, and under "labels" the file that names the labels.
+    folder: str | None = None  # As repository/commit/path. None if there is no public copy.
+    licence: str | None = None
+
+    @property
+    def parts(self) -> list[str]:
+        return [part for part in self.pins if part != LABELS]
+
+
+@cache
+def catalogue() -> dict[str, Entry]:
+    listed = tomllib.loads(files("manylabel.data").joinpath("catalogue.toml").read_text("utf-8"))
+    return {
+        name: Entry(
+            name,
+            facts["credit"],
+            {part: Pin(*pin) for part, pin in facts["files"].items()},
+            listed["origins"][facts["origin"]].format(dataset=name) if "origin" in facts else None,
+            facts.get("licence"),
+        )
+        for name, facts in sorted(listed["datasets"].items())
+    }
+
+
+def find_entry(name: str) -> Entry:
+    return catalogue()[check_choice("The dataset", str(name).lower(), catalogue())]

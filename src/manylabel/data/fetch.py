@@ -1,0 +1,119 @@
+"""Downloading public datasets into a cache, and reading them from it."""
+
+import hashlib
+import http.client
+import os
+import urllib.error
+import urllib.request
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from manylabel._core.errors import InputError, check_choice
+from manylabel._core.files import atomic_write
+from manylabel._core.progress import progress_bar
+from manylabel._core.types import FilePath
+from manylabel.data.catalogue import LABELS, WHOLE, Entry, Pin, find_entry
+from manylabel.data.dataset import Dataset, concatenate
+from manylabel.data.io import read_dataset
+
+HOST = "https://raw.githubusercontent.com"
+TIMEOUT_SECONDS = 30
+MOST_BYTES = 2**28  # Far more than any pinned file, so that an endless answer cannot fill the disk.
+
+
+def fetch_dataset(name: str, part: str = WHOLE, *, data_home: FilePath | None = None) -> Dataset:
+    """Read a public dataset, downloading it first unless it is in the cache.
+
+    Every file is checked against its SHA-256. ``manylabel fetch`` lists the datasets and whom
+    to credit for each.
+
+    Parameters
+    ----------
+    name : str
+        Such as ``"emotions"``, ``"yeast"``, ``"bibtex"`` or ``"goemotions"``.
+    part : {"all", "train", "dev", "test"}
+        One part of the published split, or all of its parts in this order.
+    data_home : str or path, optional
+        The cache. By default it is ``MANYLABEL_DATA``, or else the user's cache folder.
+
+    Returns
+    -------
+    Dataset
+
+    Examples
+    --------
+    >>> fetch_dataset("emotions", "train")  # doctest: +SKIP
+    <Dataset 'emotions': 391 rows, 72 features, 6 labels>
+    """
+    entry = find_entry(name)
+    check_choice(f"The part of {entry.name}", part, dict.fromkeys([WHOLE, *entry.parts]))
+    parts = entry.parts if part == WHOLE else [part]
+    paths = fetch_files(entry, parts, data_home)
+    first = read_dataset(paths[parts[0]])
+    others = [read_dataset(paths[other], like=first) for other in parts[1:]]
+    return replace(concatenate([first, *others]) if others else first, name=entry.name)
+
+
+def fetch_files(entry: Entry, parts: list[str], data_home: FilePath | None) -> dict[str, Path]:
+    """The checked files of some parts, and that of the label names."""
+    folder = cache_folder(data_home) / entry.name
+    pins = {part: pin for part, pin in entry.pins.items() if part in (*parts, LABELS)}
+    for pin in pins.values():
+        path = folder / pin.file
+        if not path.is_file():
+            _download(entry, pin, path)
+        elif pin.sha256 and _sha256(path) != pin.sha256:
+            # It may be somebody's edit, so it is not for this function to overwrite.
+            raise InputError(
+                f"{path} does not match its checksum: it was changed or damaged. "
+                "Delete or rename it, and it will be fetched again."
+            )
+    return {part: folder / pin.file for part, pin in pins.items()}
+
+
+def cache_folder(data_home: FilePath | None = None) -> Path:
+    if chosen := data_home or os.environ.get("MANYLABEL_DATA"):
+        return Path(chosen).expanduser()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "manylabel")
+
+
+def _download(entry: Entry, pin: Pin, path: Path) -> None:
+    if entry.folder is None:
+        raise InputError(f"{entry.name} has no public copy to fetch. Put its file at {path}.")
+    host = (os.environ.get("MANYLABEL_MIRROR") or HOST).rstrip("/")
+    if urlsplit(host).scheme not in ("http", "https"):
+        raise InputError(f"MANYLABEL_MIRROR must start with http:// or https://, not {host!r}.")
+    url = f"{host}/{entry.folder}/{pin.file}"
+    try:
+        content = _receive(url, pin.file)
+        if hashlib.sha256(content).hexdigest() != pin.sha256:
+            raise ValueError("what arrived does not match its checksum")
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        reason = error.reason if type(error) is urllib.error.URLError else error
+        raise InputError(
+            f"Cannot fetch {url}: {reason}. Try again, or put a copy of the file at {path}."
+        ) from None
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_write(path) as stream:
+        stream.write(content)
+
+
+def _receive(url: str, description: str) -> bytearray:
+    content = bytearray()
+    with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as answer:
+        size = int(answer.headers.get("Content-Length") or 0)
+        with progress_bar(description, size, show=size > 0) as advance:
+            while piece := answer.read(2**16):
+                content += piece
+                advance(len(piece))
+                if len(content) > MOST_BYTES:
+                    raise ValueError("the answer is far longer than the file")
+    if len(content) < size:
+        raise ValueError(f"the download was cut short after {len(content):,} of {size:,} bytes")
+    return content
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -1,0 +1,137 @@
+"""Writing ARFF: MEKA's dialect, MULAN's, or a file that both read."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from manylabel._core.labels import Labels
+from manylabel._core.types import FilePath
+from manylabel.data.dataset import Dataset, is_frame, labels_of
+from manylabel.data.formats.arff_header import ID_COMMENT
+from manylabel.data.formats.mulan import label_xml
+from manylabel.data.formats.pairs import format_pairs, numeric_blocks
+from manylabel.data.schema import CATEGORY, DATE, NUMBER, Schema
+from manylabel.data.sink import companion, with_companions
+from manylabel.data.tables.table import CHUNK_ROWS, cell_text, number_text
+from manylabel.data.tables.words import LABEL_PREFIX
+
+_ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "\n": "\\n", "\r": "\\r", "\t": "\\t"})
+_PLAIN = re.compile(r"[\w.+-]+", re.ASCII)
+
+
+def write_arff(dataset: Dataset, path: FilePath) -> None:
+    _write(dataset, path, meka=True, mulan=True)
+
+
+def write_mulan(dataset: Dataset, path: FilePath) -> None:
+    _write(dataset, path, meka=False, mulan=True)
+
+
+def write_meka(dataset: Dataset, path: FilePath) -> None:
+    earlier = companion(path, ".xml")  # If left as it is, it would overrule the new file.
+    _write(
+        dataset, path, meka=True, mulan=bool(dataset.hierarchy or (earlier and earlier.exists()))
+    )
+
+
+def _write(dataset: Dataset, path: FilePath, *, meka: bool, mulan: bool) -> None:
+    """The columns are the features, then any id, then the labels."""
+    labels, schema = labels_of(dataset), dataset.schema
+    has_fractions = _has_fractions_of_seconds(dataset, schema)
+    attributes = {name: _type(schema, name, has_fractions) for name in dataset.feature_names}
+    lines = []
+    if dataset.ids is not None:
+        id_name = dataset.id_name or "id"
+        while id_name in attributes:
+            id_name += "_"
+        attributes[id_name] = "string"
+        lines.append(ID_COMMENT + _quote(id_name))
+    is_clash = any(
+        name in attributes or name.lower().startswith(LABEL_PREFIX) for name in dataset.label_names
+    )
+    prefix = LABEL_PREFIX if is_clash else ""
+    names = [prefix + name for name in dataset.label_names]
+    relation = dataset.name.replace(":", " ") + (f": -C {-len(names)}" if meka or not names else "")
+    lines += [f"@relation {_quote(relation)}", ""]
+    lines += [f"@attribute {_quote(name)} {type_}" for name, type_ in attributes.items()]
+    lines += [f"@attribute {_quote(name)} {{0,1}}" for name in names]
+    hierarchy = {prefix + child: prefix + up for child, up in (dataset.hierarchy or {}).items()}
+    beside = {".xml": label_xml(names, hierarchy)} if mulan and names else {}
+    if is_frame(dataset.X):
+        blocks = _frame_rows(dataset, schema, labels, has_fractions)
+    else:
+        blocks = _numeric_rows(dataset, labels)
+    with with_companions(path, beside) as stream:
+        stream.write("\n".join([*lines, "", "@data", ""]).encode())
+        for rows in blocks:
+            stream.write("".join(f"{row}\n" for row in rows).encode())
+
+
+def _quote(text: str) -> str:
+    return text if _PLAIN.fullmatch(text) else f"'{text.translate(_ESCAPES)}'"
+
+
+def _type(schema: Schema, name: str, has_fractions: bool) -> str:
+    kind = schema.kind(name)
+    if kind == CATEGORY:
+        return f"{{{','.join(map(_quote, schema.categories[name]))}}}"
+    if kind == DATE:
+        return "date 'yyyy-MM-dd HH:mm:ss.SSS'" if has_fractions else "date 'yyyy-MM-dd HH:mm:ss'"
+    return "numeric" if kind == NUMBER else "string"
+
+
+def _has_fractions_of_seconds(dataset: Dataset, schema: Schema) -> bool:
+    dates = [at for at, kind in enumerate(schema.kinds.values()) if kind == DATE]
+    return any((dataset.X.iloc[:, at].dt.microsecond > 0).any() for at in dates)
+
+
+def _numeric_rows(dataset: Dataset, labels: Labels) -> Iterator[list[str]]:
+    width = dataset.X.shape[1]
+    for rows, block in numeric_blocks(dataset):
+        ids = [] if dataset.ids is None else [list(map(_quote, dataset.ids[rows]))]
+        part = labels.take(rows)
+        cells = sparse.csr_array(part.positive + part.unknown * np.nan)
+        if sparse.issparse(dataset.X):
+            pieces = [
+                format_pairs(block, " ", ",", 0, missing="?"),
+                *([f"{width} {key}" for key in keys] for keys in ids),
+                format_pairs(cells, " ", ",", width + len(ids), missing="?"),
+            ]
+            yield [f"{{{row}}}" for row in _join(pieces)]
+        else:
+            yield _join([_dense_rows(block.toarray()), *ids, _dense_rows(cells.toarray())])
+
+
+def _frame_rows(
+    dataset: Dataset, schema: Schema, labels: Labels, has_fractions: bool
+) -> Iterator[list[str]]:
+    from manylabel.data.tables.frames import column_values
+
+    def cell(value: Any, kind: str) -> str:
+        if value is None:
+            return "?"
+        if kind == DATE:
+            moment = value.tz_convert(None) if value.tzinfo else value
+            return _quote(moment.isoformat(" ", "microseconds" if has_fractions else "seconds"))
+        if kind == NUMBER:
+            return number_text(float(value))
+        return _quote(str(value) if kind == CATEGORY else cell_text(value))
+
+    for start in range(0, len(dataset), CHUNK_ROWS):
+        rows = slice(start, start + CHUNK_ROWS)
+        columns = zip(dataset.X.iloc[rows].items(), schema.kinds.values(), strict=True)
+        pieces = [[cell(v, kind) for v in column_values(column)] for (_, column), kind in columns]
+        if dataset.ids is not None:
+            pieces.append(list(map(_quote, dataset.ids[rows])))
+        yield _join([*pieces, _dense_rows(labels.take(rows).toarray())])
+
+
+def _dense_rows(values: Any) -> list[str]:
+    return [",".join(number_text(value) or "?" for value in row) for row in values.tolist()]
+
+
+def _join(pieces: Sequence[list[str]]) -> list[str]:
+    return [",".join(filter(None, row)) for row in zip(*pieces, strict=True)]

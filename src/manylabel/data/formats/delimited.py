@@ -1,0 +1,166 @@
+"""CSV and TSV, with whatever delimiter and quoting the file turns out to have."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Any
+
+from manylabel._core.limits import check_limit, get_limit
+from manylabel._core.types import FilePath, Frame
+from manylabel.data.names import fold
+from manylabel.data.request import Request
+from manylabel.data.schema import TEXT
+from manylabel.data.sink import open_sink
+from manylabel.data.source import Source
+from manylabel.data.tables.header import expected_names
+from manylabel.data.tables.rows import PlacedRow, tables_of_rows
+from manylabel.data.tables.table import Table
+
+Dialect = dict[str, Any]
+_DELIMITERS = "\t;,|"  # On a tie the earlier wins: commas and bars often stand inside cells.
+_NO_DELIMITER = "\x1f"
+_SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 2**18
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_TEXT_AS_FORMULA = re.compile(r'="([^"]*)"')  # How exports keep Excel from dropping zeros.
+
+
+def read_delimited(source: Source, request: Request) -> Iterator[Table]:
+    lines = (f"{line}\n" for block in source.blocks() for line in block.lines)
+    sample, size = [], 0
+    for line in islice(lines, _SAMPLE_LINES):
+        sample.append(line)
+        if (size := size + len(line)) > _SAMPLE_CHARACTERS and len(sample) > 4:
+            break
+    # The field limit belongs to the process, so it is only ever raised. Records are checked below.
+    csv.field_size_limit(max(csv.field_size_limit(), min(2 * get_limit("line_bytes"), 2**31 - 1)))
+    delimiters = _DELIMITERS
+    if sample and (hint := re.fullmatch(r'"?sep=([^"\n])"?[,;\t]*\n', sample[0])):  # For Excel.
+        delimiters, sample[0] = hint[1], "\n"
+    dialect = _choose_dialect(sample, delimiters, request)
+    rows = _rows(source, chain(sample, lines), dialect)
+    for table in tables_of_rows(source, rows, request, "line", delimiter=dialect["delimiter"]):
+        _unprotect(table)
+        yield table
+
+
+def write_csv(frames: Iterable[Frame], path: FilePath, delimiter: str = ",") -> None:
+    from manylabel.data.tables.frames import flat_text, frame_rows
+
+    def cell(value: Any) -> str:
+        return (
+            _protect(flat_text(value))
+            if isinstance(value, str | list | tuple)
+            else flat_text(value)
+        )
+
+    with open_sink(path) as stream:
+        for position, frame in enumerate(frames):
+            text = io.StringIO()
+            writer = csv.writer(text, delimiter=delimiter, lineterminator="\n")
+            if position == 0:
+                writer.writerow(map(cell, frame.columns))
+            writer.writerows(map(cell, row) for row in frame_rows(frame))
+            stream.write(text.getvalue().encode())
+
+
+def write_tsv(frames: Iterable[Frame], path: FilePath) -> None:
+    write_csv(frames, path, "\t")
+
+
+def _protect(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    if "\r" in text:  # Some versions of the csv module do not quote it.
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return f"'{text}" if _FORMULA.match(text) and not re.fullmatch(r"-[0-9.]+", text) else text
+
+
+def _unprotect(table: Table) -> None:
+    def plain(cell: str) -> str:
+        if cell[:1] == "'" and _FORMULA.match(cell):
+            return cell[1:]
+        return found[1] if (found := _TEXT_AS_FORMULA.fullmatch(cell)) else cell
+
+    table.names = list(map(plain, table.names))
+    for column in table.packed:
+        if table.any_cell_starts(column, "'") or table.any_cell_starts(column, '="'):
+            table.set_cells(column, list(map(plain, table.cells(column))))
+
+
+def _rows(source: Source, lines: Iterator[str], dialect: Dialect) -> Iterator[PlacedRow]:
+    place, size, longest = 1, 0, get_limit("line_bytes")
+
+    def measured() -> Iterator[str]:
+        nonlocal size
+        for line in lines:
+            if (size := size + len(line)) > longest + 1:
+                subject = f"{source.where(place)}: a quoted cell runs on for {size:,} characters"
+                check_limit("line_bytes", size, subject)
+            yield line
+
+    reader = csv.reader(measured(), strict=True, **dialect)
+    try:
+        for row in reader:
+            yield place, row
+            place, size = reader.line_num + 1, 0
+    except csv.Error as error:
+        problem = "is never closed" if "end of data" in str(error) else "ends inside a cell"
+        raise source.error(
+            f'a quote {problem}. Close it, and write a quote inside a quoted cell as "".', place
+        ) from None
+
+
+def _choose_dialect(sample: list[str], delimiters: str, request: Request) -> Dialect:
+    """The dialect under which most rows of the sample have the same number of cells."""
+    text = "".join(sample)
+    candidates: list[Dialect] = []
+    for delimiter in filter(text.__contains__, delimiters):
+        plain = {"delimiter": delimiter}
+        candidates.append(plain)
+        if f'{delimiter} "' in text:
+            candidates.append(plain | {"skipinitialspace": True})
+        if '\\"' in text:
+            candidates.append(plain | {"escapechar": "\\", "doublequote": False})
+        if delimiter == "\t" and '"' in text:
+            candidates.append(plain | {"quoting": csv.QUOTE_NONE})
+    expected = expected_names(request)
+    scores = [_score(sample, dialect, expected) for dialect in candidates]
+    if not candidates or _is_one_column(sample, max(scores), request, expected):
+        is_bare = _score(sample, {"delimiter": _NO_DELIMITER}, expected)[2] == 0
+        return {"delimiter": _NO_DELIMITER} | ({"quoting": csv.QUOTE_NONE} if is_bare else {})
+    return candidates[scores.index(max(scores))]
+
+
+def _score(sample: list[str], dialect: Dialect, expected: set[str]) -> tuple[bool, float, float]:
+    """Whether a header shows, the share of rows that are equally wide, and of those that parse."""
+    rows, failures = [], 0
+    reader = csv.reader(sample, strict=True, **dialect)
+    while True:
+        try:
+            rows += filter(None, reader)
+            break
+        except csv.Error as error:
+            failures += "end of data" not in str(error)  # The sample may end inside a cell.
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    width, count = widths.most_common(1)[0] if widths else (0, 0)
+    named = any(len(row) > 1 and expected & set(map(fold, row[:200])) for row in rows[:5])
+    return named, count / max(len(rows) + failures, 1), float(not failures)
+
+
+def _is_one_column(
+    sample: list[str], best: tuple[bool, float, float], request: Request, expected: set[str]
+) -> bool:
+    """Whether the lines are plain texts, whose commas separate nothing."""
+    has_header, regular, _ = best
+    like = request.like
+    if has_header or not like or like.n_features != 1:
+        return regular == 0
+    first = next(line for line in sample if line.strip() or line is sample[-1])
+    if fold(first).strip('"') in expected:
+        return True
+    if like.kind(like.feature_names[0]) != TEXT:
+        return regular < 1
+    # Prose has a space after each comma, and a table has none.
+    return regular < 0.9 or not re.search(r"\t|[,;|](?! )", "".join(sample))

@@ -1,0 +1,166 @@
+"""Excel and OpenDocument workbooks, through the ``excel`` extra."""
+
+import math
+import re
+import zipfile
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from datetime import date
+from io import BytesIO
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO, Any
+
+from manylabel._core.errors import InputError, ManylabelError, check_choice, list_names
+from manylabel._core.extras import import_extra
+from manylabel._core.limits import check_limit, check_memory
+from manylabel._core.types import FilePath, Frame
+from manylabel.data.names import fold
+from manylabel.data.request import Request
+from manylabel.data.sink import open_sink
+from manylabel.data.source import Source
+from manylabel.data.tables.header import expected_names
+from manylabel.data.tables.rows import PlacedRow, tables_of_rows
+from manylabel.data.tables.table import Table, cell_text
+
+MOST_ROWS, MOST_COLUMNS, MOST_CHARACTERS = 1_048_576, 16_384, 32_767
+_CELL_BYTES = 32  # What the reader takes for each cell of a sheet's rectangle, even an empty one.
+_CELL_COLUMN = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]+)[0-9]""")
+_CELL_ROW = re.compile(rb"""\sr\s*=\s*["'][A-Za-z]*([0-9]{1,18})""")
+
+
+def read_excel(source: Source, request: Request) -> Iterator[Table]:
+    calamine = import_extra("python_calamine", extra="excel", purpose="Reading Excel")
+    content = source.seekable()
+    with _as_damage(source), content.open("rb") if isinstance(content, Path) else content as stream:
+        if zipfile.is_zipfile(stream):
+            _check_sizes(source, stream)
+        stream.seek(0)
+        with closing(calamine.CalamineWorkbook.from_filelike(stream)) as workbook:
+            sheet = _choose_sheet(source, workbook, request)
+    yield from tables_of_rows(source, _rows(sheet), request, "row", decimal=".")
+
+
+def write_excel(frames: Iterable[Frame], path: FilePath) -> None:
+    from manylabel.data.tables.frames import frame_rows
+
+    xlsxwriter = import_extra("xlsxwriter", extra="excel", purpose="Writing Excel")
+    with open_sink(path) as stream, TemporaryDirectory() as scratch:
+        # Rows go to a scratch file as they come. Only the compressed workbook is ever in memory.
+        content = BytesIO()
+        options = {"constant_memory": True, "tmpdir": scratch, "remove_timezone": True}
+        with xlsxwriter.Workbook(content, options | {"use_zip64": True}) as workbook:
+            sheet = _SheetWriter(workbook, path)
+            for position, frame in enumerate(frames):
+                if position == 0:
+                    sheet.write_header(frame)
+                for row in frame_rows(frame):
+                    sheet.write_row(row)
+        stream.write(content.getbuffer())
+
+
+class _SheetWriter:
+    def __init__(self, workbook: Any, path: FilePath) -> None:
+        self._sheet, self._path, self._row = workbook.add_worksheet(), path, 0
+        self._bold = workbook.add_format({"bold": True})
+        self._date = workbook.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
+
+    def write_header(self, frame: Frame) -> None:
+        if frame.shape[1] > MOST_COLUMNS:
+            raise self._too_large(f"{MOST_COLUMNS:,} columns")
+        self._sheet.freeze_panes(1, 0)
+        for position, (_, column) in enumerate(frame.items()):
+            self._sheet.set_column(position, position, 12 if column.dtype.kind in "biuf" else 28)
+        self.write_row(tuple(map(str, frame.columns)), self._bold)
+
+    def write_row(self, values: tuple[Any, ...], style: Any = None) -> None:
+        from manylabel.data.tables.frames import flat_text
+
+        if self._row == MOST_ROWS:
+            raise self._too_large(f"{MOST_ROWS:,} rows")
+        for column, value in enumerate(values):
+            if type(value) in (int, float) and math.isfinite(value) and abs(value) < 1e15:
+                self._sheet.write_number(self._row, column, value)
+            elif isinstance(value, date) and value.year > 1900:
+                self._sheet.write_datetime(self._row, column, value, self._date)
+            elif len(text := flat_text(value)) > MOST_CHARACTERS:
+                raise self._too_large(
+                    f"{MOST_CHARACTERS:,} characters in a cell (row {self._row + 1})"
+                )
+            elif text:  # A string cell is never run as a formula.
+                self._sheet.write_string(self._row, column, text, style)
+        self._row += 1
+
+    def _too_large(self, limit: str) -> InputError:
+        return InputError(
+            f"Cannot write {self._path}: Excel holds at most {limit}. Use CSV or Parquet."
+        )
+
+
+@contextmanager
+def _as_damage(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except (ManylabelError, MemoryError, KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # A panic in the reader's Rust code is not an Exception.
+        raise source.error(
+            f"this is not a workbook, or it is damaged or has a password ({error})."
+        ) from None
+
+
+def _check_sizes(source: Source, stream: IO[bytes]) -> None:
+    """Refuse what would exhaust memory: the reader aborts the process if an allocation fails."""
+    with zipfile.ZipFile(stream) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+        check_limit("decompressed_bytes", size, f"{source.name}: it decompresses to {size:,} bytes")
+        check_memory(size, f"Holding {source.name}", "Save it as CSV.")
+        for member in archive.infolist():
+            with archive.open(member) as part:  # Reading it all also proves its declared size.
+                n_rows, n_columns = _extent(part)
+            subject = f"{source.name}: a sheet that spans {n_rows:,} rows and {n_columns:,} columns"
+            instead = "Delete the stray cells far from the table."
+            check_memory(_CELL_BYTES * n_rows * n_columns, subject, instead)
+
+
+def _extent(part: IO[bytes]) -> tuple[int, int]:
+    """The last row and column that a sheet's XML refers to."""
+    n_rows, letters, tail = 0, {b""}, b""
+    while piece := part.read(2**20):
+        text, tail = tail + piece, piece[-64:]
+        n_rows = max(n_rows, max(map(int, set(_CELL_ROW.findall(text))), default=0))
+        letters.update(_CELL_COLUMN.findall(text))
+    last = max((name.upper()[:8] for name in letters), key=lambda name: (len(name), name))
+    return n_rows, sum((letter - 64) * 26**place for place, letter in enumerate(reversed(last)))
+
+
+def _choose_sheet(source: Source, workbook: Any, request: Request) -> Any:
+    """The named sheet, else the one whose header is as expected, else the longest."""
+    if request.sheet is not None:
+        name = check_choice(f"The sheet of {source.name}", request.sheet, workbook.sheet_names)
+        return workbook.get_sheet_by_name(name)
+    expected = expected_names(request)
+    best, best_rank, filled = None, (-1, -1, -1), []
+    for about in workbook.sheets_metadata:
+        if not str(about.typ).endswith("WorkSheet"):
+            continue
+        sheet = workbook.get_sheet_by_name(about.name)
+        if sheet.height:
+            filled.append(about.name)
+            top = sheet.to_python(nrows=30)
+            hits = max(len(expected & {fold(str(cell)) for cell in row}) for row in top)
+            rank = (int(str(about.visible).endswith(".Visible")), hits, sheet.height)
+            best, best_rank = (sheet, rank) if rank > best_rank else (best, best_rank)
+    if best is None:
+        raise source.error("every sheet is empty.")
+    if others := [name for name in filled if name != best.name]:
+        source.warn(
+            f"the sheet {best.name!r} was read, and not {list_names(others)}. Choose with --sheet."
+        )
+    return best
+
+
+def _rows(sheet: Any) -> Iterator[PlacedRow]:
+    for place, row in enumerate(sheet.iter_rows() if sheet.height else (), 1):
+        if any(cells := list(map(cell_text, row))):
+            yield place, cells

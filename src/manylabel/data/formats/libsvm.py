@@ -1,0 +1,197 @@
+"""Reading LIBSVM's multi-label text, and the Extreme Classification text that adds a header.
+
+A row is ``2,5 1:0.5 7:1``: label numbers, then features. LIBSVM counts features from 1. The other
+format counts them from 0, under the header ``rows features labels``.
+"""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+import numpy as np
+from scipy import sparse
+
+from manylabel._core.errors import list_names
+from manylabel._core.limits import check_limit, check_memory
+from manylabel._core.types import Matrix, Sparse
+from manylabel.data.dataset import Dataset, label_matrix, stack_rows
+from manylabel.data.formats.name_lists import FEATURES_SUFFIX, find_label_list, read_name_list
+from manylabel.data.formats.pairs import Pairs, parse_plain_pairs
+from manylabel.data.names import FEATURE_PREFIX, NameIndex, numbered
+from manylabel.data.request import Request
+from manylabel.data.schema import NUMBER, SPARSE, Schema
+from manylabel.data.source import Block, Source, quote
+from manylabel.data.tables.labelling import Labelling
+
+_ROW = re.compile(
+    r"(?:(\d{1,18}(?:\s*+,\s*+\d{1,18})*+)(?:\s++|$))?(?:qid:\d++\s*+)?([^#]*)", re.ASCII
+)
+_PAIR = re.compile(r"(\d{1,18}):([^_]+)", re.ASCII)
+
+
+def read_libsvm(source: Source, request: Request, whole: bool) -> Iterator[Dataset]:
+    return _Reader(source, request, first_feature=1).read(source.blocks(), whole)
+
+
+def read_xc(source: Source, request: Request, whole: bool) -> Iterator[Dataset]:
+    blocks = source.blocks()
+    first = next(blocks, Block(1, [""]))
+    places, lines = first.content(comment="#")
+    header = re.fullmatch(r"(\d{1,18})\s+(\d{1,18})\s+(\d{1,18})", "".join(lines[:1]), re.ASCII)
+    if not header:
+        raise source.error("expected the numbers of rows, features and labels.", [*places, 1][0])
+    declared = dict(zip(("rows", "features", "labels"), map(int, header.groups()), strict=True))
+    for what, count in declared.items():
+        check_limit(what, count, f"{source.where(places[0])}: it declares {count:,} {what}")
+    rest = Block(places[0] + 1, first.lines[places[0] :])
+    return _Reader(source, request, 0, declared).read(chain([rest], blocks), whole)
+
+
+class _Reader:
+    def __init__(
+        self,
+        source: Source,
+        request: Request,
+        first_feature: int,
+        declared: dict[str, int] | None = None,
+    ) -> None:
+        if request.labels not in (None, 0) or request.id is not None or request.text:
+            raise source.error(
+                "this format has no columns to choose. Leave out --labels, --id and --text."
+            )
+        self.source, self.like, self.wants_labels = source, request.like, request.labels is None
+        self.first_feature, self.declared = first_feature, declared or {}
+        lists = {"features": source.beside(FEATURES_SUFFIX), "labels": find_label_list(source)}
+        self.names = {what: read_name_list(path) for what, path in lists.items() if path}
+        self.counts = {what: len(names) for what, names in self.names.items()}
+        for what, count in self.counts.items():
+            if self.declared.get(what, count) != count:
+                raise source.error(
+                    f"it declares {self.declared[what]:,} {what}, but {lists[what]} names {count:,}."
+                )
+        self.counts |= self.declared
+        self.has_warned = False
+
+    def read(self, blocks: Iterator[Block], whole: bool) -> Iterator[Dataset]:
+        held, n_rows = [], 0
+        for block in blocks:
+            features, labels = self._parse(block)
+            n_rows += len(features.indptr) - 1
+            check_limit("rows", n_rows, f"{self.source.name}: there are {n_rows:,} rows or more")
+            if whole:
+                held.append((features, labels))
+            elif len(features.indptr) > 1:
+                yield self._dataset([(features, labels)])
+        if n_rows != self.declared.get("rows", n_rows):
+            raise self.source.error(
+                f"it declares {self.declared['rows']:,} rows, but has {n_rows:,}. Is it cut short?"
+            )
+        if not n_rows:
+            raise self.source.error("there are no rows of data.")
+        if whole:
+            yield self._dataset(held)
+
+    def _parse(self, block: Block) -> tuple[Pairs, Pairs]:
+        places, lines = block.content(comment="#")
+        parts = [row.groups("") for row in map(_ROW.match, lines) if row]
+        bodies = [body.rstrip() for _, body in parts]
+        features = parse_plain_pairs(bodies, ":", " ") or Pairs.of_rows(
+            [self._parse_pairs(body, place) for body, place in zip(bodies, places, strict=True)]
+        )
+        features.indices[:] -= self.first_feature
+        if (below := np.flatnonzero(features.indices < 0)).size:
+            raise self.source.error(
+                "there is a feature 0, but LIBSVM counts from 1. If this file counts from 0, put "
+                "the line 'rows features labels' (three numbers) at its top.",
+                places[features.row_of(below[0])],
+            )
+        sets = [sorted(set(map(int, head.split(",")))) if head else [] for head, _ in parts]
+        indices = np.fromiter(chain.from_iterable(sets), np.int64)
+        labels = Pairs(np.cumsum([0, *map(len, sets)]), indices, np.ones(len(indices)))
+        for what, pairs in (("features", features), ("labels", labels)):
+            self._check_width(what, pairs, places)
+        return features, labels
+
+    def _parse_pairs(self, body: str, place: int) -> dict[int, float]:
+        pairs: dict[int, float] = {}
+        for token in body.split():
+            found = _PAIR.fullmatch(token)
+            try:
+                value = float(found[2]) if found else math.inf
+            except ValueError:
+                value = math.inf
+            if not found or math.isinf(value):
+                problem = f"expected label numbers such as 2,5 and then features such as 7:0.5, but found {quote(token)}."
+                raise self.source.error(problem, place)
+            if int(found[1]) in pairs:
+                raise self.source.error(f"the feature {found[1]} occurs twice.", place)
+            pairs[int(found[1])] = value
+        return pairs
+
+    def _check_width(self, what: str, pairs: Pairs, places: list[int]) -> None:
+        if width := pairs.width:
+            place = places[pairs.row_of(int(pairs.indices.argmax()))]
+            claim = f"an index here needs {width:,} {what}"
+            check_limit(what, width, f"{self.source.where(place)}: {claim}")
+            if width > self.counts.get(what, width):
+                given_by = "the header declares" if self.declared else "the list beside it names"
+                raise self.source.error(f"{claim}, but {given_by} {self.counts[what]:,}.", place)
+
+    def _dataset(self, blocks: Sequence[tuple[Pairs, Pairs]]) -> Dataset:
+        X = self._stack("features", [features for features, _ in blocks])
+        feature_names = self.names.get("features") or numbered(FEATURE_PREFIX, X.shape[1])
+        if self.like:
+            X, feature_names = self._features_like(X, self.like), self.like.feature_names
+        labelling = self._labelling(self._stack("labels", [labels for _, labels in blocks]))
+        hierarchy = self.like.hierarchy if self.like and labelling.names else None
+        Y = label_matrix(labelling.cells)
+        return Dataset(X, Y, feature_names, labelling.names, None, hierarchy, self.source.stem)
+
+    def _stack(self, what: str, blocks: Sequence[Pairs]) -> Sparse:
+        width = self.counts.get(what, max(pairs.width for pairs in blocks))
+        return stack_rows([pairs.to_csr(width) for pairs in blocks])
+
+    def _labelling(self, cells: Sparse) -> Labelling:
+        n_rows, width = cells.shape
+        if not self.wants_labels or not width:
+            return Labelling.absent(n_rows)
+        names = self.names.get("labels") or numbered("", width)
+        if not self.like:
+            return Labelling(cells, names)
+        known = self.like.label_names
+        if "labels" not in self.names:  # Numbers are positions among the known labels.
+            names = [*known[:width], *names[len(known) :]]
+        return Labelling(cells, names).following(known, self.source)
+
+    def _features_like(self, X: Sparse, like: Schema) -> Matrix:
+        if others := [name for name, kind in like.kinds.items() if kind != NUMBER]:
+            raise self.source.error(
+                f"this format holds only numbers, and so not {list_names(others)}."
+            )
+        if "features" in self.names and like.given_names:
+            found = NameIndex(self.names["features"]).find_each(like.given_names)
+            if absent := [
+                name for name, at in zip(like.given_names, found, strict=True) if at is None
+            ]:
+                raise self.source.error(
+                    f"it lacks {list_names(absent)}, which the training data had."
+                )
+            X = X[:, found].sorted_indices()
+        elif self.counts.get("features", like.n_features) != like.n_features:
+            raise self.source.error(
+                f"it has {X.shape[1]:,} features, but the training data had {like.n_features:,}."
+            )
+        elif X.shape[1] > like.n_features and not self.has_warned:
+            self.has_warned = True
+            self.source.warn(
+                f"features past the {like.n_features:,} of the training data were left out."
+            )
+        X = sparse.csr_array(X)
+        X.resize(X.shape[0], like.n_features)
+        if like.container == SPARSE:
+            return X
+        check_memory(
+            8 * X.shape[0] * X.shape[1], f"{self.source.name}, made dense,", "Train on sparse data."
+        )
+        return X.toarray()

@@ -1,0 +1,140 @@
+"""Parquet, through the ``parquet`` extra."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from manylabel._core.errors import ManylabelError, list_names
+from manylabel._core.extras import import_extra
+from manylabel._core.limits import check_limit, check_memory
+from manylabel._core.types import FilePath, Frame
+from manylabel.data.names import repeated
+from manylabel.data.request import Request
+from manylabel.data.schema import CATEGORY, DATE, NUMBER
+from manylabel.data.sink import open_sink
+from manylabel.data.source import Source
+from manylabel.data.tables.table import CHUNK_ROWS, Table, cell_text, pack
+
+_CHUNK_CELLS = 2**20
+
+
+def read_parquet(source: Source, request: Request) -> Iterator[Table]:
+    parquet = import_extra("pyarrow.parquet", extra="parquet", purpose="Reading Parquet")
+    import pyarrow as pa
+
+    try:
+        with parquet.ParquetFile(source.seekable(), pre_buffer=False, buffer_size=2**20) as file:
+            _check_sizes(source, file.metadata, is_streamed=request.labels == 0)
+            batch_size = int(
+                np.clip(_CHUNK_CELLS // max(file.metadata.num_columns, 1), 64, CHUNK_ROWS)
+            )
+            done, lengths = 0, dict[str, int]()
+            for batch in file.iter_batches(batch_size, use_threads=False):
+                yield _table(source, pa.Table.from_batches([batch]), done, lengths)
+                done += batch.num_rows
+            if not done:
+                yield _table(source, file.schema_arrow.empty_table(), 0, lengths)
+    except ManylabelError:
+        raise
+    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+        reason = str(error).partition("\n")[0][:200]
+        raise source.error(f"this is not Parquet, or it is damaged ({reason}).") from None
+
+
+def write_parquet(frames: Iterable[Frame], path: FilePath) -> None:
+    parquet = import_extra("pyarrow.parquet", extra="parquet", purpose="Writing Parquet")
+    import pyarrow as pa
+
+    with open_sink(path) as stream:
+        writer = None
+        try:
+            for frame in frames:
+                arrays = [_to_arrow(column) for _, column in frame.items()]
+                table = pa.table(arrays, names=list(map(str, frame.columns)))
+                writer = writer or parquet.ParquetWriter(stream, table.schema)
+                writer.write_table(table.cast(writer.schema))
+        finally:
+            if writer:
+                writer.close()
+
+
+def _to_arrow(column: Any) -> Any:
+    """Types are stated, as a first chunk may hold nothing but missing values and empty lists."""
+    import pyarrow as pa
+
+    from manylabel.data.tables.frames import column_values
+
+    if column.dtype.kind in "biufM":
+        return pa.array(column, from_pandas=True)
+    if column.dtype.name == "category":
+        codes = column.cat.codes.to_numpy(np.int32)
+        names = pa.array(map(cell_text, column.cat.categories), pa.string())
+        return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), names)
+    values = column_values(column)
+    if any(isinstance(value, list | tuple) for value in values):
+        return pa.array(values, pa.list_(pa.string()))
+    return pa.array([value if value is None else cell_text(value) for value in values], pa.string())
+
+
+def _check_sizes(source: Source, metadata: Any, is_streamed: bool) -> None:
+    n_rows, n_columns = metadata.num_rows, metadata.num_columns
+    check_limit("rows", n_rows, f"{source.name}: it declares {n_rows:,} rows")
+    check_limit("features", n_columns, f"{source.name}: it declares {n_columns:,} columns")
+    size = sum(metadata.row_group(at).total_byte_size for at in range(metadata.num_row_groups))
+    check_limit("decompressed_bytes", size, f"{source.name}: it decompresses to {size:,} bytes")
+    if not is_streamed:
+        subject = f"{source.name}: {n_rows:,} rows of {n_columns:,} columns"
+        check_memory(8 * n_rows * n_columns, subject, "Read a part of the rows.")
+
+
+def _table(source: Source, arrow: Any, n_before: int, lengths: dict[str, int]) -> Table:
+    from pyarrow import types
+
+    columns = list(_flat_columns(source, arrow, lengths))
+    names = [name for name, _ in columns]
+    if twice := repeated(names):
+        raise source.error(f"more than one column is named {list_names(twice)}. Rename one.")
+    places = np.arange(n_before + 1, n_before + arrow.num_rows + 1)
+    numbers = np.zeros((len(names), arrow.num_rows)).T
+    table = Table(source, names, places, numbers=numbers, unit="row", decimal=".")
+    for at, (_, column) in enumerate(columns):
+        if types.is_floating(column.type):
+            numbers[:, at] = column.to_numpy(zero_copy_only=False)
+            if (infinite := np.flatnonzero(np.isinf(numbers[:, at]))).size:
+                raise table.error(infinite[0], at, "infinity cannot be used. Make it a null.")
+            continue
+        if types.is_timestamp(column.type):
+            column = column.cast("timestamp[us]", safe=False)
+        # Integers are text too: a float would round a long id.
+        table.packed[at] = pack(list(map(cell_text, column.to_pylist())))
+        if types.is_timestamp(column.type) or types.is_date(column.type):
+            table.kinds[at] = DATE
+        elif types.is_dictionary(column.type):
+            table.kinds[at] = CATEGORY
+        elif types.is_decimal(column.type):
+            table.kinds[at] = NUMBER
+    return table
+
+
+def _flat_columns(source: Source, arrow: Any, lengths: dict[str, int]) -> Iterator[tuple[str, Any]]:
+    """Structs become ``outer.inner``, and a vector of floats ``name[0]``, ``name[1]``..."""
+    import pyarrow.compute as pc
+    from pyarrow import types
+
+    while any(types.is_struct(column.type) for column in arrow.columns):
+        arrow = arrow.flatten()
+    for name, column in zip(arrow.column_names, arrow.columns, strict=True):
+        if re.fullmatch(r"__index_level_\d+__", name):  # The row numbers of a pandas frame.
+            continue
+        if types.is_nested(column.type) and types.is_floating(
+            getattr(column.type, "value_type", column.type)
+        ):
+            found = set(pc.list_value_length(column).to_pylist())
+            length = lengths.setdefault(name, max(found - {None}, default=0))
+            if found - {length, None}:
+                raise source.error(f"the vectors in the column {name!r} differ in length.")
+            yield from ((f"{name}[{at}]", pc.list_element(column, at)) for at in range(length))
+        else:
+            yield name, column

@@ -1,0 +1,114 @@
+"""Finding the header among the first rows of a sheet: below a title, or nowhere."""
+
+import re
+import statistics
+from collections.abc import Sequence
+
+from manylabel.data.names import fold
+from manylabel.data.request import Request
+from manylabel.data.schema import Schema
+from manylabel.data.tables.dates import is_date
+from manylabel.data.tables.numbers import is_number
+from manylabel.data.tables.words import MISSING, TAG_HEADERS, TEXT_HEADERS, TRUTH
+
+Row = list[str]
+_MOST_TITLE_ROWS = 30
+_JUDGED_COLUMNS = 60
+
+
+def find_header(rows: Sequence[Row], request: Request) -> tuple[int, bool]:
+    """The position of the table's first row among non-empty ``rows``, and if that is a header."""
+    filled = [sum(map(bool, map(str.strip, row))) for row in rows]
+    usual = statistics.median_low(filled[len(rows) // 2 :])
+    # A title fills fewer cells than the table does.
+    full = [at for at, count in enumerate(filled[:_MOST_TITLE_ROWS]) if count >= usual * 0.7]
+    first = next(iter(full), 0)
+    if request.header is not False:
+        expected = expected_names(request)
+        hits = [len(expected & set(map(fold, row))) for row in rows[:_MOST_TITLE_ROWS]]
+        best = hits.index(max(hits))
+        # A title may be an expected word, and so may a cell of data.
+        fits = best in full or filled[best] > 1
+        if hits[best] and fits and (best <= first or _may_follow_title(rows, filled, best)):
+            return best, True
+        widest = filled.index(max(filled[:_MOST_TITLE_ROWS]))
+        if widest > first and _contrasts(rows[widest], rows[widest + 1 :]):
+            return widest, True
+        if request.header or _is_header(rows[first], rows[first + 1 :]):
+            return first, True
+    return next(at for at, row in enumerate(rows) if len(row) == len(rows[first])), False
+
+
+def expected_names(request: Request) -> set[str]:
+    """Folded names that mark a row as the header."""
+    names = [*TAG_HEADERS, *TEXT_HEADERS, "id", request.id or "", *request.text]
+    if isinstance(request.labels, str):
+        names += [request.labels, *request.labels.split(",")]
+    elif isinstance(request.labels, Sequence):
+        names += map(str, request.labels)
+    names = [name for name in names if not is_number(name)]
+    if request.like:
+        known = request.like.layout.columns or request.like.feature_names[:1000]
+        names += [name for name in known if not is_number(name)]
+    return set(map(fold, names)) - {""}
+
+
+def names_by_position(like: Schema, width: int) -> list[str] | None:
+    """The columns of a file without a header: those of ``like``, less the labels or the id."""
+    features = list(like.feature_names) if like.n_features <= width else []
+    columns = like.layout.columns or features + like.label_names
+    is_feature = set(features)
+    with_id = [name for name in columns if name in is_feature or name == like.id_name]
+    return next((names for names in (columns, with_id, features) if len(names) == width), None)
+
+
+def _may_follow_title(rows: Sequence[Row], filled: list[int], position: int) -> bool:
+    is_widest = filled[position] > max(filled[:position])
+    return (
+        is_widest
+        or _contrasts(rows[position], rows[position + 1 :])
+        or (sum(fold(cell) in TAG_HEADERS | TEXT_HEADERS | {"id"} for cell in rows[position]) > 1)
+    )
+
+
+def _is_header(row: Row, below: Sequence[Row]) -> bool:
+    if _contrasts(row, below):
+        return True
+    names = [cell.strip() for cell in row if cell.strip()]
+    if len(names) > 3 and names[:4] == ["0", "1", "2", "3"]:  # A frame without column names.
+        return True
+    columns = zip(row, _columns(row, below), strict=False)
+    return not any(_resembles(cell.strip(), others) for cell, others in columns if cell.strip())
+
+
+def _contrasts(row: Row, below: Sequence[Row]) -> bool:
+    """Whether words stand above columns of values, more often than values do."""
+    over_values = [
+        _is_value(cell)
+        for cell, others in zip(row, _columns(row, below), strict=False)
+        if others and fold(cell) not in MISSING and all(map(_is_value, others[:10]))
+    ]
+    return over_values.count(False) > over_values.count(True) / 2
+
+
+def _resembles(cell: str, others: list[str]) -> bool:
+    """Whether a cell is more like the data below it than like a name."""
+    if (_is_value(cell) and not cell.isalpha()) or cell in others or len(cell.split()) > 6:
+        return True
+    has_digit = any(map(str.isdigit, cell))
+    if has_digit and others and all(len(other) == len(cell) for other in others):
+        return True
+    parts = {part.strip() for other in others for part in re.split("[;|]", other)}
+    return any(part.strip() in parts for part in re.split("[;|]", cell) if part.strip())
+
+
+def _columns(row: Row, below: Sequence[Row]) -> list[list[str]]:
+    """The filled cells under each of the first cells of ``row``."""
+    return [
+        [other[at].strip() for other in below if at < len(other) and fold(other[at]) not in MISSING]
+        for at in range(min(len(row), _JUDGED_COLUMNS))
+    ]
+
+
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or is_date(cell) or (len(cell) > 1 and fold(cell) in TRUTH)

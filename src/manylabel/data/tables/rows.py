@@ -1,0 +1,121 @@
+"""Turning the rows of a spreadsheet or a delimited file into tables."""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+
+from manylabel._core.errors import list_names
+from manylabel._core.limits import check_limit
+from manylabel.data.names import repeated, tidy
+from manylabel.data.request import Request
+from manylabel.data.source import Source, quote
+from manylabel.data.tables.header import Row, find_header, names_by_position
+from manylabel.data.tables.table import CHUNK_CHARACTERS, CHUNK_ROWS, Table, pack
+
+PlacedRow = tuple[int, Row]
+_SAMPLE_ROWS = 100
+_TOTALS = frozenset(["total", "totals", "grand total", "sum", "summe", "gesamt"])
+
+
+def tables_of_rows(
+    source: Source, rows: Iterator[PlacedRow], request: Request, unit: str, **facts: Any
+) -> Iterator[Table]:
+    """Yield the rows below the header in chunks. ``facts`` are further fields of each table."""
+    # A lone "" is how programs write an empty cell in a table of one column.
+    sample = list(
+        islice((row for row in rows if _is_filled(row[1]) or row[1] == [""]), _SAMPLE_ROWS)
+    )
+    filled = [placed for placed in sample if _is_filled(placed[1])]
+    if not filled:
+        raise source.error("there are no rows of data.")
+    start, has_header = find_header([row for _, row in filled], request)
+    place, first = filled[start]
+    if start:
+        title = next(cell for cell in filled[0][1] if cell.strip())
+        source.warn(f"what stands above {unit} {place} was skipped as a title: {quote(title)}.")
+    below = [placed for placed in sample if placed[0] >= place + has_header]
+    header = first if has_header else []
+    # Spreadsheets pad their rows with empty cells, on either side.
+    spans = [_filled_span(row) for _, row in filled[start:]]
+    left, right = min(span[0] for span in spans), min(max(span[1] for span in spans), len(first))
+    if not has_header:
+        left, right = 0, len(first)
+    check_limit("features", right - left, f"{source.name}: there are {right - left:,} columns")
+    names = _names(source, header[left:right], right - left, request)
+
+    def table(chunk: list[PlacedRow]) -> Table:
+        columns = list(zip(*(row for _, row in chunk), strict=True)) or [()] * len(names)
+        places = np.array([place for place, _ in chunk], dtype=np.int64)
+        packed = dict(enumerate(map(pack, columns)))
+        return Table(source, names, places, packed, unit=unit, has_header=has_header, **facts)
+
+    chunk: list[PlacedRow] = []
+    size = 0
+    for place, row in _without_total(source, chain(below, rows), len(names), unit):
+        if row == header and len(names) > 1:
+            source.warn("the header stands here again, and was skipped.", f"{unit} {place}")
+            continue
+        if len(row) != right or left:
+            if len(row) < right or _is_filled(row[:left] + row[right:]):
+                raise source.error(_why_ragged(row, left, right), f"{unit} {place}")
+            row = row[left:right]
+        chunk.append((place, row))
+        size += len("".join(row)) + 8 * len(row)
+        if size > CHUNK_CHARACTERS or len(chunk) == CHUNK_ROWS:
+            yield table(chunk)
+            chunk, size = [], 0
+    yield table(chunk)
+
+
+def _without_total(
+    source: Source, rows: Iterator[PlacedRow], width: int, unit: str
+) -> Iterator[PlacedRow]:
+    """The rows that hold something, less a last one that sums up the others."""
+    held = None
+    for placed in rows:
+        if _is_filled(placed[1]) or (width == 1 and placed[1] == [""]):
+            if held:
+                yield held
+            held = placed
+    if held:
+        first, *others = held[1]
+        is_words = any(character.isalpha() for cell in others for character in cell)
+        if first.strip(" :").casefold() in _TOTALS and others and not is_words:
+            source.warn("the last row was skipped as a row of totals.", f"{unit} {held[0]}")
+        else:
+            yield held
+
+
+def _names(source: Source, header: Row, width: int, request: Request) -> list[str]:
+    if not header and (like := request.like) and (known := names_by_position(like, width)):
+        if like.layout.has_header and request.header is None:
+            source.warn(f"no header was found, so the columns were taken as {list_names(known)}.")
+        return known
+    names = [tidy(cell) or f"column{at}" for at, cell in enumerate(header or [""] * width, 1)]
+    if twice := repeated(names):
+        raise source.error(f"more than one column is named {list_names(twice)}. Rename one.")
+    return names
+
+
+def _is_filled(row: Row) -> bool:
+    return any(map(str.strip, row))
+
+
+def _filled_span(row: Row) -> tuple[int, int]:
+    is_filled = list(map(bool, map(str.strip, row)))
+    return is_filled.index(True), len(row) - is_filled[::-1].index(True)
+
+
+def _why_ragged(row: Row, left: int, right: int) -> str:
+    if len(row) < right:
+        return (
+            f"the row has {len(row)} of the table's {right} cells. Is the file cut short, is "
+            "this a note to remove, or does a text with a line break lack its quotes?"
+        )
+    stray = next(cell for cell in row[:left] + row[right:] if cell.strip())
+    return (
+        f"{quote(stray)} lies outside the table's {right - left} columns. Name its column, or put "
+        "quotes around a cell that holds the delimiter."
+    )
