@@ -10,6 +10,7 @@ from scipy import sparse
 
 from manylabel._core.storable import expect, storable
 from manylabel._core.types import Array, Sparse
+from manylabel.data.names import fold
 from manylabel.tagger.parts import (
     MAX_PROBES,
     Alterations,
@@ -18,7 +19,6 @@ from manylabel.tagger.parts import (
     batches,
     expect_names,
 )
-from manylabel.tagger.words import normalise
 
 MISSING = "(missing)"
 
@@ -57,7 +57,7 @@ class CategoryColumn(ColumnPart):
     def _index(self) -> dict[str, int]:
         """Finds a category by its own spelling first, then in any case or spacing."""
         exact = {category: code for code, category in enumerate(self.categories)}
-        return {normalise(category): code for category, code in reversed(exact.items())} | exact
+        return {fold(category): code for category, code in reversed(exact.items())} | exact
 
     @property
     def width(self) -> int:
@@ -65,7 +65,7 @@ class CategoryColumn(ColumnPart):
 
     def encode(self, values: list[str]) -> Sparse:
         index = self._index
-        codes = {value: index.get(value, index.get(normalise(value), -1)) for value in set(values)}
+        codes = {value: index.get(value, index.get(fold(value), -1)) for value in set(values)}
         found = np.array([codes[value] for value in values], dtype=np.int32)
         rows = np.flatnonzero(found >= 0).astype(np.int32)
         ones = np.ones(len(rows), np.float32)

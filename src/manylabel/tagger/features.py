@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from manylabel._core.errors import InputError, check_choice, list_names
 from manylabel._core.storable import expect, storable
 from manylabel._core.types import Matrix
+from manylabel.data.dataset import is_frame
 from manylabel.tagger import tables
 from manylabel.tagger.categories import CategoryColumn, DateColumn
 from manylabel.tagger.numbers import SCALINGS, NumberColumns
@@ -48,6 +49,7 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     scaling : {"standard", "minmax", "none"}
         What happens to numeric columns: mean 0 and variance 1, the range 0 to 1, or nothing.
         Either scaling divides a sparse column by its largest size, so that it stays sparse.
+        A column of 0 and 1 stays as it is.
 
     Examples
     --------
@@ -72,7 +74,7 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         parts: list[Part] = []
         blocks = []
         numeric = np.ones(table.shape[1], bool)
-        for position in range(table.shape[1]) if tables.is_frame(table) else ():
+        for position in range(table.shape[1]) if is_frame(table) else ():
             column = table.iloc[:, position]
             if (kind := tables.column_kind(column)) != "number":
                 numeric[position] = False
@@ -88,12 +90,12 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError("There is nothing to learn from: no word occurs in two texts.")
         self.parts_ = parts
         self.n_features_in_ = int(table.shape[1])
-        self.column_names_ = tuple(table.columns) if tables.is_frame(table) else None
+        self.column_names_ = tuple(table.columns) if is_frame(table) else None
         return self.join(blocks)
 
     def transform(self, X: Matrix) -> Matrix:
         """The features of ``X``. A frame's columns are found by name, and extra ones ignored."""
-        return self.join(self.encode_parts(self.read(X)))
+        return self.encode(self.read(X))
 
     @property
     def n_features_out(self) -> int:
@@ -103,12 +105,12 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """The values that each part encodes. ``names`` serve if `fit` saw no headers."""
         check_is_fitted(self)
         names = self.column_names_ or names
-        only_column = names[0] if names and len(names) == 1 else tables.TEXT_COLUMN
-        table = tables.as_table(X, only_column)
-        if tables.is_frame(table) and names:
-            table = tables.select_columns(table, names)
-        elif not tables.is_frame(table) and not isinstance(self.parts_[0], NumberColumns):
+        table = tables.as_table(X, names[0] if names and len(names) == 1 else tables.TEXT_COLUMN)
+        if not is_frame(table) and not isinstance(self.parts_[0], NumberColumns):
             raise InputError(f"The model needs a frame with the columns {list_names(names or ())}.")
+        lone_text = table.shape[1] == self.n_features_in_ == 1 and _is_text(self.parts_[0], table)
+        if is_frame(table) and names and not lone_text:
+            table = tables.select_columns(table, names)
         if table.shape[1] != self.n_features_in_:
             raise InputError(
                 f"The model was trained on {self.n_features_in_:,} columns, but the data has "
@@ -121,8 +123,8 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             for part in self.parts_
         ]
 
-    def encode_parts(self, values: list[Any]) -> list[Matrix]:
-        return [part.encode(one) for part, one in zip(self.parts_, values, strict=True)]
+    def encode(self, values: list[Any]) -> Matrix:
+        return self.join([part.encode(one) for part, one in zip(self.parts_, values, strict=True)])
 
     def join(self, blocks: list[Matrix]) -> Matrix:
         """The parts' features side by side."""
@@ -168,6 +170,10 @@ def _learn_column(kind: str, position: int, values: Any) -> tuple[Part, Matrix]:
         return TextColumn.learn(position, values)
     part = (DateColumn if kind == "date" else CategoryColumn).learn(position, values)
     return part, part.encode(values)
+
+
+def _is_text(part: Part, table: Matrix) -> bool:
+    return isinstance(part, TextColumn) and tables.column_kind(table.iloc[:, 0]) == "text"
 
 
 def _needs_sparse(part: Part) -> bool:

@@ -129,7 +129,8 @@ def _learn_dense(columns: Array, values: Array, scaling: str) -> NumberColumns:
         typical[position] = cells[(len(cells) - 1) // 2]
         above = cells[cells > typical[position]]
         high[position] = above[len(above) * 3 // 4] if len(above) else cells[0]
-        if scaling == "minmax" or cells[0] == cells[-1]:
+        # Standardising a rare 0/1 column would let it swamp the others in any distance.
+        if scaling == "minmax" or cells[0] == cells[-1] or ((cells == 0) | (cells == 1)).all():
             shift[position], scale[position] = cells[0], cells[-1] - cells[0]
         else:
             size = max(-cells[0], cells[-1])  # Dividing by it keeps the squares finite.

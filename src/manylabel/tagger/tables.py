@@ -1,6 +1,5 @@
 """Taking the values of columns out of whatever table a caller gives."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,13 +8,11 @@ from scipy import sparse
 
 from manylabel._core.errors import InputError, list_names
 from manylabel._core.types import Array, Frame, Matrix
+from manylabel.data.dataset import is_frame
+from manylabel.data.names import NameIndex, repeated
 from manylabel.tagger.words import normalise
 
 TEXT_COLUMN = "text"  # What a bare list of texts is called.
-
-
-def is_frame(X: Any) -> bool:
-    return hasattr(X, "iloc")
 
 
 def as_table(X: Any, text_column: str = TEXT_COLUMN) -> Matrix:
@@ -41,21 +38,24 @@ def as_table(X: Any, text_column: str = TEXT_COLUMN) -> Matrix:
             return _numeric_rows(rows)
         X = rows
     frame = pd.DataFrame(X).rename(columns=str)
-    if repeated := [name for name, times in Counter(frame.columns).items() if times > 1]:
-        raise InputError(f"More than one column is called {list_names(repeated)}. Rename them.")
+    if doubled := repeated(frame.columns):
+        raise InputError(f"More than one column is called {list_names(doubled)}. Rename them.")
     return frame
 
 
 def select_columns(frame: Frame, names: Sequence[str]) -> Frame:
     """The columns called ``names``, in that order, whatever their case or spacing."""
-    headers = {normalise(header): header for header in frame.columns}
-    found = [name if name in frame.columns else headers.get(normalise(name)) for name in names]
-    if absent := [name for name, header in zip(names, found, strict=True) if header is None]:
+    return frame.iloc[:, find_columns(list(frame.columns), names)].set_axis(list(names), axis=1)
+
+
+def find_columns(headers: Sequence[str], names: Sequence[str]) -> list[int]:
+    found = NameIndex(headers).find_each(names)
+    if absent := [name for name, position in zip(names, found, strict=True) if position is None]:
         raise InputError(
             f"The model needs the column {list_names(absent)}, but the data has only "
-            f"{list_names(frame.columns)}."
+            f"{list_names(headers)}."
         )
-    return frame[found].set_axis(list(names), axis=1)
+    return [position for position in found if position is not None]
 
 
 def column_kind(column: Any) -> str:

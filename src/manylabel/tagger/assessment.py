@@ -1,0 +1,101 @@
+"""A tagger's predictions beside the true tags."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import sparse
+
+from manylabel import metrics
+from manylabel._core.errors import InputError, ManylabelWarning, list_names
+from manylabel._core.labels import Labels, check_labels
+from manylabel._core.limits import check_memory
+from manylabel._core.types import Array, Frame, Sparse
+from manylabel.data.dataset import Dataset
+from manylabel.data.names import NameIndex
+from manylabel.tagger.fingerprints import fingerprint_rows
+from manylabel.tagger.predicting import Rows
+
+if TYPE_CHECKING:
+    from manylabel.tagger.tagger import Tagger
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """Truth and predictions over the model's tags, followed by the ``unseen`` ones.
+
+    ``overlap`` holds the rows that also occur in training.
+    """
+
+    truth: Labels
+    predicted: Labels
+    scores: Array
+    unseen: list[str]
+    overlap: Array
+
+    @property
+    def tags(self) -> tuple[str, ...]:
+        return self.truth.names or ()
+
+    def measures(self, convention: str | None = None) -> dict[str, float]:
+        return metrics.evaluate(self.truth, self.predicted, self.scores, convention=convention)
+
+    def per_tag(self, convention: str | None = None) -> Frame:
+        """The measures of each tag, the most frequent first."""
+        table = metrics.per_label(self.truth, self.predicted, self.scores, convention=convention)
+        return table.sort_values("support", ascending=False, kind="stable")
+
+    def cautions(self) -> list[str]:
+        """What a reader of the measures has to know."""
+        cautions = []
+        if self.unseen:
+            cautions.append(
+                f"Training never saw these tags, so they count as missed: "
+                f"{list_names(self.unseen, 20)}."
+            )
+        if len(self.overlap):
+            first = ", ".join(str(row + 1) for row in self.overlap[:5])
+            cautions.append(
+                f"{len(self.overlap):,} of {self.truth.n_samples:,} rows also occur in training "
+                f"(row {first}{', ...' if len(self.overlap) > 5 else ''}). The model has seen "
+                "them, so it may do worse on new rows than these measures say."
+            )
+        return cautions
+
+
+def assess(tagger: "Tagger", dataset: Dataset) -> Assessment:
+    """Predict a labelled dataset, and warn of unseen tags and of rows seen in training."""
+    if not isinstance(dataset, Dataset) or 0 in dataset.Y.shape:
+        raise InputError("Evaluation needs a Dataset with rows and their true tags.")
+    rows, known = Rows(tagger, dataset), tagger.label_names_
+    truth = _align(check_labels(dataset.Y), dataset.label_names, known)
+    n_cells = truth.n_samples * truth.n_labels
+    check_memory(24 * n_cells, "The scores of every row and tag", "Evaluate a sample of the rows.")
+    predicted, scores = rows.sets(), rows.scores
+    if unseen := list(truth.names or ())[len(known) :]:
+        padding = ((0, 0), (0, len(unseen)))
+        predicted, scores = np.pad(predicted, padding), np.pad(scores, padding)
+    overlap = np.flatnonzero(np.isin(fingerprint_rows(rows.values), tagger.fingerprints_))
+    assessment = Assessment(truth, check_labels(predicted), scores, unseen, overlap)
+    for caution in assessment.cautions():
+        warnings.warn(caution, ManylabelWarning, stacklevel=3)
+    return assessment
+
+
+def _align(labels: Labels, names: Sequence[str], known: list[str]) -> Labels:
+    """``labels`` with the model's tags first, in its order, and then any others."""
+    tags, columns = list(known), []
+    for name, column in zip(names, NameIndex(known).find_each(names), strict=True):
+        columns.append(len(tags) if column is None else column)
+        if column is None:
+            tags.append(name)
+    targets = np.array(columns)
+
+    def move(cells: Sparse) -> Sparse:
+        rows, sources = cells.nonzero()
+        shape = (labels.n_samples, len(tags))
+        return sparse.csr_array((cells.data, (rows, targets[sources])), shape=shape)
+
+    return Labels(move(labels.positive), move(labels.unknown), tuple(tags))

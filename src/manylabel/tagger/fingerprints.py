@@ -1,0 +1,53 @@
+"""A 64-bit hash of each row, by which a model recognises its training rows without holding them.
+
+Stored models count on these hashes: a change here hides their overlap with test rows.
+"""
+
+from hashlib import blake2b
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from manylabel._core.types import Array, Matrix
+
+_CELLS_AT_ONCE = 2**20
+
+
+def fingerprint_rows(values: list[Any]) -> Array:
+    """Hash what `FeatureEncoder.read` gave: a list of strings or a matrix for each part."""
+    total = _hash_part(values[0])
+    for part in values[1:]:
+        total = _mix(total) + _hash_part(part)
+    return total
+
+
+def _hash_part(values: Any) -> Array:
+    if isinstance(values, list):
+        digests = (blake2b(one.encode(errors="replace"), digest_size=8).digest() for one in values)
+        return np.frombuffer(b"".join(digests), dtype="<u8").astype(np.uint64)
+    matrix = values[:, None] if values.ndim == 1 else values
+    n_rows = matrix.shape[0]
+    step = max(1, _CELLS_AT_ONCE * n_rows // max(1, matrix.size))
+    chunks = [_hash_numbers(matrix[start : start + step]) for start in range(0, n_rows, step)]
+    return np.concatenate([np.zeros(0, np.uint64), *chunks])
+
+
+def _hash_numbers(matrix: Matrix) -> Array:
+    """A sum over the non-zero cells, so dense and sparse rows hash alike."""
+    cells = sparse.csr_array(matrix)
+    # Single precision, so that the format of a file does not matter.
+    with np.errstate(over="ignore"):
+        rounded = np.where(np.isnan(cells.data), np.inf, cells.data).astype(np.float32)
+    columns = cells.indices.astype(np.uint64) << np.uint64(32)
+    hashes = np.where(rounded == 0, np.uint64(0), _mix(columns | rounded.view(np.uint32)))
+    running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(hashes)])
+    sums: Array = np.diff(running[cells.indptr])
+    return sums
+
+
+def _mix(bits: Array) -> Array:
+    """The finaliser of SplitMix64 (Steele, Lea and Flood, 2014)."""
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))

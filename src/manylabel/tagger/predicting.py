@@ -1,0 +1,105 @@
+"""Some rows on their way through a tagger, with each step done at most once."""
+
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
+
+from manylabel._core.checks import check_count
+from manylabel._core.errors import InputError
+from manylabel._core.types import Array, Matrix
+from manylabel.data.dataset import Dataset, is_frame
+from manylabel.metrics.scorers import label_scores
+from manylabel.tagger.tables import find_columns
+
+if TYPE_CHECKING:
+    from manylabel.tagger.tagger import Tagger
+
+
+@dataclass(frozen=True)
+class SetSize:
+    """Limits on how many tags a row gets. None leaves a limit to the model."""
+
+    least: int | None = None
+    most: int | None = None
+
+    @classmethod
+    def of(cls, top_k: int | None, min_labels: int | None, max_labels: int | None) -> "SetSize":
+        if top_k is not None:
+            if (min_labels, max_labels) != (None, None):
+                raise InputError("The top k fixes the number of tags: give no minimum or maximum.")
+            return cls(check_count("top_k", top_k), top_k)
+        least = None if min_labels is None else check_count("min_labels", min_labels, minimum=0)
+        most = None if max_labels is None else check_count("max_labels", max_labels)
+        if least and most and least > most:
+            raise InputError(f"The minimum of {least} tags is above the maximum of {most}.")
+        return cls(least, most)
+
+
+ANY_SIZE = SetSize()
+
+
+class Rows:
+    """A dataset, a frame, an array or a list of texts, as a fitted tagger sees it."""
+
+    def __init__(self, tagger: "Tagger", data: Any) -> None:
+        check_is_fitted(tagger)
+        self.tagger = tagger
+        names = tagger.schema_.given_names
+        table = table_of(data, names) if isinstance(data, Dataset) else data
+        self.values = tagger.encoder_.read(table, names)
+
+    @cached_property
+    def features(self) -> Matrix:
+        return self.tagger.encoder_.encode(self.values)
+
+    @cached_property
+    def scores(self) -> Array:
+        return score(self.tagger, self.features)
+
+    def sets(self, size: SetSize = ANY_SIZE) -> Array:
+        """The predicted tags, as int64 of shape ``(n_samples, n_labels)``."""
+        estimator, n_labels = self.tagger.estimator_, len(self.tagger.label_names_)
+        if not self.features.shape[0]:
+            return np.zeros((0, n_labels), np.int64)
+        if size != ANY_SIZE and hasattr(estimator, "decision_"):
+            # Its own decision also keeps to any hierarchy and exclusive groups.
+            estimator = copy(estimator)
+            estimator.decision_ = estimator.decision_.with_counts(size.least, size.most)
+            size = ANY_SIZE
+        predicted = estimator.predict(self.features)
+        predicted = predicted.toarray() if sparse.issparse(predicted) else predicted
+        sets = np.asarray(predicted, np.int64).reshape(-1, n_labels)
+        if size == ANY_SIZE:
+            return sets
+        from manylabel.decision.constraints import limit_label_count
+
+        return limit_label_count(sets, self.scores, size.least or 0, size.most)
+
+    def tags(self, size: SetSize = ANY_SIZE) -> list[list[str]]:
+        """The names of each row's predicted tags, in the order of the model's."""
+        names, sets = self.tagger.label_names_, self.sets(size)
+        tags: list[list[str]] = [[] for _ in range(len(sets))]
+        for row, label in np.argwhere(sets).tolist():
+            tags[row].append(names[label])
+        return tags
+
+
+def score(tagger: "Tagger", features: Matrix) -> Array:
+    n_labels = len(tagger.label_names_)
+    if not features.shape[0]:
+        return np.zeros((0, n_labels))
+    return label_scores(tagger.estimator_, features, n_labels)
+
+
+def table_of(dataset: Dataset, names: list[str] | None = None) -> Matrix:
+    """A dataset's X under its feature names. A named matrix is put in the order of ``names``."""
+    if is_frame(dataset.X):
+        return dataset.X.set_axis(list(dataset.feature_names), axis=1)
+    if names and dataset.feature_names != names and dataset.schema.given_names:
+        return dataset.X[:, find_columns(dataset.feature_names, names)]
+    return dataset.X

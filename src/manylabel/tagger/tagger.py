@@ -1,0 +1,211 @@
+"""Features, an estimator and the names of the tags, as one model."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils.validation import check_is_fitted
+
+from manylabel._core.checks import check_count
+from manylabel._core.errors import InputError, check_choice
+from manylabel._core.labels import Labels, check_labels
+from manylabel._core.storable import expect, expect_indices, storable
+from manylabel._core.types import Array, FilePath, Frame, Matrix
+from manylabel.data.dataset import Dataset, is_frame
+from manylabel.data.schema import Schema
+from manylabel.learners.base import Learner
+from manylabel.methods.base import MultilabelClassifier
+from manylabel.tagger import tables
+from manylabel.tagger.features import FeatureEncoder
+from manylabel.tagger.fingerprints import fingerprint_rows
+from manylabel.tagger.model_file import save_model
+from manylabel.tagger.numbers import SCALINGS
+from manylabel.tagger.predicting import Rows, SetSize, score, table_of
+from manylabel.tagger.training_data import as_dataset
+
+
+@storable
+class Tagger(BaseEstimator):  # type: ignore[misc]
+    """Learn to tag the rows of a table of texts, numbers, categories and dates.
+
+    Text becomes word 1-2-grams and character 2-4-grams, in any script. Missing values are filled
+    and marked. A dataset's ids are never features.
+
+    Wherever a method takes ``data``, that is a `Dataset`, a frame, an array or a list of texts.
+    Columns are found by name, and those that training did not have are ignored.
+
+    Parameters
+    ----------
+    estimator : multi-label estimator, optional
+        By default ``AutoClassifier(random_state=0)``. If it has a ``hierarchy`` parameter that
+        is None, it is given the dataset's.
+    scaling : {"auto", "standard", "minmax", "none"}, default="auto"
+        What happens to numeric columns. ``"auto"`` standardises them beside other kinds of
+        column or for a kernel learner, and otherwise leaves them as they are.
+
+    Attributes
+    ----------
+    estimator_ : the fitted estimator
+    label_names_ : list of str
+        The tags, in the order of the columns that `predict` gives.
+    schema_
+        The training columns. ``read_dataset(path, like=tagger.schema_)`` reads a file to match.
+
+    Examples
+    --------
+    >>> from manylabel import BinaryRelevance, Logistic
+    >>> texts = ["wrong invoice", "refund my invoice", "cannot log in", "refund, cannot log in"]
+    >>> tags = [["billing"], ["billing", "refund"], ["login"], ["login", "refund"]]
+    >>> tagger = Tagger(BinaryRelevance(Logistic(C=100))).fit(texts, tags)
+    >>> tagger.predict_tags(["Please refund this invoice"])
+    [['billing', 'refund']]
+    >>> tagger.explain(["Please refund this invoice"], tags="refund")["evidence"][0]
+    'refund'
+    """
+
+    def __init__(self, estimator: Any = None, *, scaling: str = "auto") -> None:
+        self.estimator = estimator
+        self.scaling = scaling
+
+    def fit(self, dataset: Any, Y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from examples.
+
+        Parameters
+        ----------
+        dataset : Dataset, frame, array or list of texts
+        Y : 0/1 matrix, or a list of tags for each row
+            Only if ``dataset`` is not a `Dataset`.
+        sample_weight : array of shape (n_samples,), optional
+        """
+        dataset = as_dataset(dataset, Y)
+        labels = check_labels(dataset.Y)
+        labels = Labels(labels.positive, labels.unknown, tuple(dataset.label_names))
+        estimator = self._new_estimator(dataset)
+        table = tables.as_table(table_of(dataset))
+        encoder = FeatureEncoder(scaling=self._choose_scaling(table, estimator))
+        features = encoder.fit_transform(table)
+        target = labels if isinstance(estimator, MultilabelClassifier) else labels.toarray()
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        self.estimator_ = estimator.fit(features, target, **weights)
+        self.encoder_, self.schema_ = encoder, dataset.schema
+        self.fingerprints_ = np.unique(fingerprint_rows(encoder.read(table)))
+        return self
+
+    @property
+    def label_names_(self) -> list[str]:
+        return self.schema_.label_names
+
+    def predict(
+        self,
+        data: Any,
+        *,
+        top_k: int | None = None,
+        min_labels: int | None = None,
+        max_labels: int | None = None,
+    ) -> Array:
+        """Each row's tags, as an ``(n_samples, n_labels)`` int64 matrix of 0 and 1.
+
+        ``min_labels`` fills a set up with the next best tags, ``max_labels`` cuts it down to its
+        best, and ``top_k`` is both at once. A learned hierarchy or exclusive group still holds.
+        """
+        return Rows(self, data).sets(SetSize.of(top_k, min_labels, max_labels))
+
+    def predict_tags(
+        self,
+        data: Any,
+        *,
+        top_k: int | None = None,
+        min_labels: int | None = None,
+        max_labels: int | None = None,
+    ) -> list[list[str]]:
+        """As `predict`, but a list of names for each row."""
+        return Rows(self, data).tags(SetSize.of(top_k, min_labels, max_labels))
+
+    def predict_proba(self, data: Any) -> Array:
+        """The probability of each tag, as an ``(n_samples, n_labels)`` array."""
+        return Rows(self, data).scores
+
+    def evaluate(self, dataset: Dataset, *, convention: str | None = None) -> dict[str, float]:
+        """Every measure of `manylabel.evaluate`, on a dataset whose tags are matched by name.
+
+        A tag that training never saw counts as missed. A warning names such tags, and another
+        tells of rows that also occur in training.
+        """
+        from manylabel.tagger.assessment import assess
+
+        return assess(self, dataset).measures(convention)
+
+    def explain(
+        self, data: Any = None, *, tags: Sequence[str] | str | None = None, top: int = 5
+    ) -> Frame:
+        """What pushed each tag up or down in each row or, without ``data``, in the whole model.
+
+        In a row, an effect is how far the tag's log-odds fall when a whole word is deleted, a
+        column is set to its typical value, or a chain's earlier tag is switched off. In the model,
+        it is how far one word or value raises them in a row that says nothing else.
+
+        Parameters
+        ----------
+        data : optional
+        tags : str or list of str, optional
+            By default a row's predicted tags and the best of the others, or all of the model's.
+        top : int, default=5
+            At most this many pieces of evidence for a tag, and as many against.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A line for each piece of evidence: ``tag``, ``kind`` ("word", "column", "tag", or
+            "none" if nothing moves the tag), ``column``, ``evidence`` and ``effect``. With
+            ``data``, also ``row`` (from 0), ``id``, ``predicted`` and ``score``.
+        """
+        from manylabel.tagger.explanation import explain_model, explain_rows
+
+        check_is_fitted(self)
+        top = check_count("top", top)
+        if data is None:
+            return explain_model(self, tags, top)
+        return explain_rows(self, data, tags, top)
+
+    def save(self, path: FilePath) -> None:
+        """Write the model to one file, which `load_model` reads. It holds no pickle."""
+        save_model(self, path)
+
+    def _new_estimator(self, dataset: Dataset) -> Any:
+        if self.estimator is None:
+            from manylabel.tuning.auto import AutoClassifier
+
+            estimator = AutoClassifier(random_state=0)
+        elif isinstance(self.estimator, Learner) or not hasattr(self.estimator, "get_params"):
+            raise InputError(
+                "estimator must be a multi-label estimator, such as BinaryRelevance(Logistic()), "
+                f"not {self.estimator!r}."
+            )
+        else:
+            estimator = clone(self.estimator)
+        if dataset.hierarchy and estimator.get_params().get("hierarchy", "absent") is None:
+            estimator.set_params(hierarchy=dataset.hierarchy)
+        return estimator
+
+    def _choose_scaling(self, table: Matrix, estimator: Any) -> str:
+        if check_choice("scaling", self.scaling, ("auto", *SCALINGS)) != "auto":
+            return self.scaling
+        # Comparing module names spares a linear model the import of the kernel learners.
+        modules = (type(value).__module__ for value in estimator.get_params().values())
+        has_kernel = any(module.startswith("manylabel.learners.kernel") for module in modules)
+        kinds = {tables.column_kind(one) for _, one in table.items()} if is_frame(table) else set()
+        return "standard" if has_kernel or kinds - {"number"} else "none"
+
+    def _check_fitted_state(self) -> None:
+        schema, encoder = self.schema_, self.encoder_
+        expect(isinstance(schema, Schema) and isinstance(encoder, FeatureEncoder), "its columns")
+        expect(encoder.n_features_in_ == schema.n_features, "an encoder of the model's columns")
+        names = encoder.column_names_
+        expect(names is None or list(names) == list(schema.feature_names), "one set of columns")
+        expect_indices("the fingerprints", self.fingerprints_, (None,), 2**64)
+        # Each part has checked itself. One row through all of them shows that they fit together.
+        features = encoder.join([part.neutral() for part in encoder.parts_])
+        n_labels = len(self.label_names_)
+        expect(score(self, features).shape == (1, n_labels), "a score for each tag")
+        expect(self.estimator_.predict(features).size == n_labels, "a decision for each tag")
