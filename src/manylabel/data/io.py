@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 from manylabel._core.errors import InputError, check_choice
@@ -12,8 +13,7 @@ from manylabel.data.formats.registry import format_to_read, format_to_write
 from manylabel.data.request import LabelChoice, Request
 from manylabel.data.schema import Schema
 from manylabel.data.source import Source
-from manylabel.data.tables.assembly import Assembler
-from manylabel.data.tables.table import join_tables
+from manylabel.data.tables.assembly import assemble_chunks, assemble_whole
 
 
 def read_dataset(
@@ -183,19 +183,11 @@ def _read(
         chosen = format_to_read(source, format)
         reader = chosen.load(chosen.reader)
         if chosen.name in ("libsvm", "xc"):  # These have no named columns to make sense of.
-            yield from reader(source, request, whole)
-            return
-        tables = reader(source, request)
-        if whole:
-            table = join_tables(list(tables))
-            if not len(table):
-                raise source.error("there are no rows of data.")
-            yield Assembler(table, request).assemble(table)
-            return
-        assembler = None
-        for table in tables:
-            if len(table):
-                assembler = assembler or Assembler(table, request)
-                yield assembler.assemble(table)
-        if assembler is None:
-            yield Assembler(table, request).assemble(table)
+            datasets = reader(source, request, whole)
+        else:
+            datasets = (assemble_whole if whole else assemble_chunks)(
+                reader(source, request), request
+            )
+        for dataset in datasets:
+            dataset.layout = replace(dataset.layout, format=chosen.name)
+            yield dataset

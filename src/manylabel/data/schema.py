@@ -17,6 +17,7 @@ ARRAY, SPARSE, FRAME = CONTAINERS = ("array", "sparse", "frame")
 class Layout:
     """How the file behind a dataset was arranged. It settles what a later file leaves open."""
 
+    format: str = "csv"
     columns: list[str] = field(default_factory=list)  # In the file's order; spreadsheets only.
     has_header: bool = True
     tag_column: str | None = None
@@ -26,6 +27,7 @@ class Layout:
 
     def __post_init__(self) -> None:
         _expect_names("the file's columns", self.columns)
+        expect(isinstance(self.format, str), "the format to be a name")
         expect(isinstance(self.tag_column, str | None), "the tag column to be a name")
         expect(self.decimal in (None, ".", ","), "the decimal mark to be a point or a comma")
         flags = (self.has_header, self.numbered_tags, self.day_first)

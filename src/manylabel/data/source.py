@@ -218,7 +218,7 @@ def split_name(path: FilePath) -> tuple[str, str]:
     if name.suffix.lower() in COMPRESSORS:
         name = Path(name.stem)
     if name.name.lower().endswith(".xc.txt"):
-        return name.name[: -len(".xc.txt")], ".xc"
+        return name.name[: -len(".xc.txt")], ".xc.txt"
     return name.stem, name.suffix.lower()
 
 

@@ -172,11 +172,15 @@ def _best_swaps(block: Sparse, n_first: int, weights: Array, surplus: Array) -> 
 
 
 def _number_groups(groups: Any, n_rows: int, n_parts: int) -> Array:
+    import pandas as pd
+
     values = np.asarray(groups, dtype=object)
     if values.shape != (n_rows,):
         raise InputError(f"groups must have the shape ({n_rows},), not {values.shape}.")
     numbers: dict[Any, int] = {}
-    group_of = np.array([numbers.setdefault(value, len(numbers)) for value in values.tolist()])
+    # A row whose group is missing is tied to no other.
+    keys = np.where(pd.isna(values), [object() for _ in range(n_rows)], values).tolist()
+    group_of = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
     if len(numbers) < n_parts:
         raise InputError(f"{len(numbers)} groups are too few for {n_parts} parts.")
     return group_of

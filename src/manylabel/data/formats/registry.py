@@ -34,8 +34,8 @@ FORMATS = {
         Format("parquet", (".parquet", ".pq"), "parquet.read_parquet", "parquet.write_parquet"),
         Format("jsonl", (".jsonl", ".ndjson"), "jsonl.read_jsonl", "jsonl.write_jsonl"),
         Format("arff", (".arff",), "arff.read_arff", "arff_writer.write_arff", False),
-        Format("mulan", (), "arff.read_arff", "arff_writer.write_mulan", False),
-        Format("meka", (), "arff.read_arff", "arff_writer.write_meka", False),
+        Format("mulan", (".arff",), "arff.read_arff", "arff_writer.write_mulan", False),
+        Format("meka", (".arff",), "arff.read_arff", "arff_writer.write_meka", False),
         Format(
             "libsvm",
             (".libsvm", ".svm", ".svmlight"),
@@ -43,10 +43,10 @@ FORMATS = {
             "libsvm_writer.write_libsvm",
             False,
         ),
-        Format("xc", (".xc",), "libsvm.read_xc", "libsvm_writer.write_xc", False),
+        Format("xc", (".xc.txt", ".xc"), "libsvm.read_xc", "libsvm_writer.write_xc", False),
     )
 }
-_BY_SUFFIX = {suffix: entry for entry in FORMATS.values() for suffix in entry.suffixes}
+_BY_SUFFIX = {suffix: entry for entry in reversed(FORMATS.values()) for suffix in entry.suffixes}
 _BINARY_MARKS = {b"PAR1": "parquet", b"PK\x03\x04": "excel", b"\xd0\xcf\x11\xe0": "excel"}
 _PAIRS = r"(?:[0-9, ]*[ \t])?(?:qid:\d+\s+)?\d+:[-+.\deE]+(?:\s.*)?"
 
@@ -86,6 +86,6 @@ def format_to_write(path: FilePath, name: str | None) -> Format:
     if suffix and suffix not in _BY_SUFFIX:
         raise InputError(
             f"Cannot tell the format to write from the name {path}. End it in one of "
-            f"{list_names(_BY_SUFFIX, 20)}."
+            f"{list_names(sorted(_BY_SUFFIX), 20)}."
         )
     return _BY_SUFFIX.get(suffix, FORMATS["csv"])

@@ -1,5 +1,7 @@
 """Building a dataset from a table."""
 
+from collections.abc import Iterable, Iterator
+
 from manylabel.data.dataset import Dataset, label_matrix
 from manylabel.data.request import Request
 from manylabel.data.schema import TEXT, Layout
@@ -7,11 +9,30 @@ from manylabel.data.tables.features import FeatureReader
 from manylabel.data.tables.indicators import read_indicators
 from manylabel.data.tables.labelling import Labelling
 from manylabel.data.tables.roles import Roles, assign_roles, label_names
-from manylabel.data.tables.table import Table
+from manylabel.data.tables.table import Table, join_tables
 from manylabel.data.tables.tags import read_tags
 
 
-class Assembler:
+def assemble_whole(chunks: Iterable[Table], request: Request) -> Iterator[Dataset]:
+    """Yield the one dataset of all the chunks of a file."""
+    table = join_tables(list(chunks))
+    if not len(table):
+        raise table.source.error("there are no rows of data.")
+    yield _Assembler(table, request).assemble(table)
+
+
+def assemble_chunks(chunks: Iterable[Table], request: Request) -> Iterator[Dataset]:
+    """Yield a dataset for each chunk that has rows, or else a single empty one."""
+    assembler = None
+    for table in chunks:
+        if len(table):
+            assembler = assembler or _Assembler(table, request)
+            yield assembler.assemble(table)
+    if assembler is None:
+        yield _Assembler(table, request).assemble(table)
+
+
+class _Assembler:
     """Turns the tables of one file into datasets. The first table settles the columns' roles."""
 
     def __init__(self, first: Table, request: Request) -> None:

@@ -1,0 +1,54 @@
+"""``manylabel convert``."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from manylabel.cli.options import IdOption, LabelsOption, TextOption
+from manylabel.cli.output import say
+from manylabel.cli.reading import Reading, with_reading_options
+
+ToOption = Annotated[
+    str | None,
+    typer.Option(
+        "--to",
+        help="The format to write: csv, tsv, excel, parquet, jsonl, arff, mulan, meka, libsvm, xc.",
+    ),
+]
+
+
+@with_reading_options
+def convert(
+    data: Annotated[Path, typer.Argument(help="The dataset, or - for standard input.")],
+    output: Annotated[Path, typer.Argument(help="The file to write. Its suffix is its format.")],
+    to: ToOption = None,
+    tags: Annotated[
+        bool | None,
+        typer.Option(
+            "--tags/--columns",
+            help="Write one column of tags, or a 0/1 column for each label. By default, tags stay "
+            "tags if that loses nothing.",
+            show_default=False,
+        ),
+    ] = None,
+    labels: LabelsOption = None,
+    id: IdOption = None,
+    text: TextOption = None,
+    *,
+    reading: Reading,
+) -> None:
+    """Write a dataset in another format."""
+    from manylabel._core.files import check_writable
+    from manylabel.data.formats.registry import format_to_write
+    from manylabel.data.io import read_dataset, write_dataset
+
+    format_to_write(output, to)
+    if str(output) != "-":
+        check_writable(output)
+    dataset = read_dataset(data, labels=labels, id=id, text=text, **reading)
+    write_dataset(dataset, output, format=to, tags=tags)
+    say(
+        f"Wrote {len(dataset):,} rows, {dataset.X.shape[1]:,} features and "
+        f"{dataset.Y.shape[1]:,} labels to {'standard output' if str(output) == '-' else output}."
+    )

@@ -1,0 +1,46 @@
+"""The options that settle how a file is read, for every command that reads one."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, TypeAlias
+
+import typer
+
+Reading: TypeAlias = Mapping[str, Any]  # Keyword arguments of `read_dataset`.
+
+
+def _option(kind: type, flag: str, help: str) -> Any:
+    panel = "Reading (needed only where the file leaves it open)"
+    return Annotated[
+        kind | None, typer.Option(flag, help=help, rich_help_panel=panel, show_default=False)
+    ]
+
+
+_OPTIONS = {
+    "format": _option(str, "--format", "csv, tsv, excel, parquet, jsonl, arff, libsvm or xc."),
+    "encoding": _option(str, "--encoding", "Such as cp1251 or shift_jis."),
+    "header": _option(bool, "--header/--no-header", "Whether a row names the columns."),
+    "sheet": _option(str, "--sheet", "The sheet of a workbook."),
+    "tag_separator": _option(str, "--tag-separator", "What stands between the tags in a cell."),
+    "decimal": _option(str, "--decimal", "The decimal mark: a point or a comma."),
+    "day_first": _option(bool, "--day-first/--month-first", "The order in dates like 01/02/2024."),
+}
+
+
+def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command these options, in place of its keyword parameter ``reading: Reading``."""
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        reading = {name: arguments.pop(name) for name in _OPTIONS}
+        command(**arguments, reading=reading)
+
+    signature = inspect.signature(command)
+    parameters = [each for each in signature.parameters.values() if each.name != "reading"] + [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
+        for name, option in _OPTIONS.items()
+    ]
+    run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    return run
