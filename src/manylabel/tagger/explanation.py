@@ -33,9 +33,7 @@ _NO_EVIDENCE = ("none", "", "", 0.0)
 Line = tuple[str, str, str, float]  # The values of EVIDENCE.
 
 
-def explain_rows(
-    tagger: "Tagger", data: Any, tags: Sequence[str] | str | None, top: int, first_row: int = 0
-) -> Frame:
+def explain_rows(tagger: "Tagger", data: Any, tags: Sequence[str] | str | None, top: int) -> Frame:
     """How far each tag's score falls without each word, column and earlier tag of each row."""
     rows = Rows(tagger, data)
     wanted, sets, ids = _find_tags(tagger, tags), rows.sets(), getattr(data, "ids", None)
@@ -45,7 +43,7 @@ def explain_rows(
         values = [take_rows(part, slice(row, row + 1)) for part in rows.values]
         causes, effects = _effects_in_row(tagger, values, labels)
         for label, column in zip(labels, effects.T, strict=True):
-            key = (first_row + row, str(first_row + row + 1) if ids is None else ids[row])
+            key = (row, str(row + 1) if ids is None else ids[row])
             tag = (tagger.label_names_[label], bool(chosen[label]), scores[label])
             lines += [(*key, *tag, *line) for line in _strongest(tagger, causes, column, top)]
     return pd.DataFrame(lines, columns=["row", "id", "tag", "predicted", "score", *EVIDENCE])

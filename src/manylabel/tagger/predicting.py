@@ -81,10 +81,13 @@ class Rows:
         return limit_label_count(sets, self.scores, size.least or 0, size.most)
 
     def tags(self, size: SetSize = ANY_SIZE) -> list[list[str]]:
-        """The names of each row's predicted tags, in the order of the model's."""
+        """The names of each row's predicted tags: in the model's order, or a top k best first."""
         names, sets = self.tagger.label_names_, self.sets(size)
         tags: list[list[str]] = [[] for _ in range(len(sets))]
-        for row, label in np.argwhere(sets).tolist():
+        cells = np.argwhere(sets)
+        if size.most is not None and size.least == size.most:
+            cells = cells[np.argsort(-self.scores[sets == 1], kind="stable")]
+        for row, label in cells.tolist():
             tags[row].append(names[label])
         return tags
 

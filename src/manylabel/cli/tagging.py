@@ -1,0 +1,50 @@
+"""What train, evaluate, predict and explain share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from manylabel._core.errors import InputError
+
+if TYPE_CHECKING:
+    from manylabel.tagger.tagger import Tagger
+
+ModelArgument = Annotated[
+    Path, typer.Argument(help="A file that `manylabel train` wrote.", show_default=False)
+]
+
+
+def load_tagger(path: Path, jobs: int) -> "Tagger":
+    """The model in a file, set to use ``jobs`` threads whatever it was trained with."""
+    from manylabel._core.parallel import count_workers
+    from manylabel.tagger.model_file import load_model
+    from manylabel.tagger.tagger import Tagger
+
+    count_workers(jobs)
+    tagger = load_model(path)
+    if not isinstance(tagger, Tagger):
+        raise InputError(
+            f"{path} holds a bare {type(tagger).__name__}, which does not know the columns of a "
+            "file. Use it from Python, or save it inside a Tagger."
+        )
+    estimator: Any = tagger.estimator_
+    while hasattr(estimator, "n_jobs"):
+        # Only the outermost estimator spreads rows over threads.
+        estimator.n_jobs, jobs = jobs, 1
+        estimator = getattr(estimator, "estimator_", None)
+    return tagger
+
+
+def check_output(output: Path, *inputs: Path) -> None:
+    """Refuse, before any work, an output that cannot be written or would replace an input."""
+    from manylabel._core.files import check_writable
+
+    check_writable(output)
+    for path in inputs:
+        if output.is_file() and path.is_file() and output.samefile(path):
+            raise InputError(f"Writing {output} would replace the input {path}. Give another name.")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

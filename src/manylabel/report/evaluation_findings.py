@@ -1,0 +1,90 @@
+"""What the evaluation report says beyond the plain measures: intervals, confusions, mistakes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from manylabel._core.checks import make_rng
+from manylabel._core.types import Array, Seed, Sparse
+from manylabel.metrics.registry import Evidence, get_measure
+from manylabel.tagger.assessment import Assessment
+
+MOST_RESAMPLES, FEWEST_RESAMPLES = 1000, 200
+_RESAMPLED_ROWS = 10_000_000  # Over all resamples. Many rows give narrow intervals from fewer.
+
+
+class Confusion(NamedTuple):
+    """How often a true tag was missed in a row that wrongly got another."""
+
+    missed: str
+    given: str
+    rows: int
+    misses: int  # All rows in which the first tag was missed.
+
+
+class Mistake(NamedTuple):
+    row: int
+    tag: str
+    score: float
+
+
+def count_resamples(n_samples: int) -> int:
+    return int(np.clip(_RESAMPLED_ROWS // n_samples, FEWEST_RESAMPLES, MOST_RESAMPLES))
+
+
+def bootstrap_intervals(
+    assessment: Assessment, names: Sequence[str], convention: str | None, random_state: Seed
+) -> dict[str, tuple[float, float]]:
+    """The 95 % percentile interval of each set measure, from resampling the rows."""
+    rng = make_rng(random_state)
+    n_samples = assessment.truth.n_samples
+    measures = [get_measure(name) for name in names]
+    values = []
+    for _ in range(count_resamples(n_samples)):
+        times_drawn = np.bincount(rng.integers(n_samples, size=n_samples), minlength=n_samples)
+        evidence = Evidence(
+            assessment.truth, assessment.predicted, convention=convention, sample_weight=times_drawn
+        )
+        values.append([measure.of(evidence) for measure in measures])
+    bounds = np.nanquantile(values, [0.025, 0.975], axis=0).T.tolist()
+    return dict(zip(names, map(tuple, bounds), strict=True))
+
+
+def most_confused(assessment: Assessment, at_most: int) -> list[Confusion]:
+    misses, alarms = _errors(assessment)
+    pairs = (misses.T @ alarms).tocoo()
+    totals, tags = misses.sum(axis=0), assessment.tags
+    return [
+        Confusion(
+            tags[pairs.row[pair]],
+            tags[pairs.col[pair]],
+            int(pairs.data[pair]),
+            int(totals[pairs.row[pair]]),
+        )
+        for pair in np.lexsort((pairs.col, pairs.row, -pairs.data))[:at_most]
+    ]
+
+
+def confident_mistakes(assessment: Assessment, at_most: int) -> tuple[list[Mistake], list[Mistake]]:
+    """The wrong tags with the highest scores, and the missed tags with the lowest."""
+    misses, alarms = _errors(assessment)
+    # An unseen tag has no score of its own, and would crowd out the rest.
+    misses = misses[:, : len(assessment.tags) - len(assessment.unseen)]
+
+    def extremes(cells: Sparse, sign: int) -> list[Mistake]:
+        rows, labels = cells.nonzero()
+        scores: Array = assessment.scores[rows, labels]
+        return [
+            Mistake(int(rows[cell]), assessment.tags[labels[cell]], float(scores[cell]))
+            for cell in np.argsort(sign * scores, kind="stable")[:at_most]
+        ]
+
+    return extremes(alarms, -1), extremes(misses, 1)
+
+
+def _errors(assessment: Assessment) -> tuple[Sparse, Sparse]:
+    """The true tags that were missed, and the predicted ones known to be wrong."""
+    true, predicted = assessment.truth.positive, assessment.predicted.positive
+    misses, alarms = true > predicted, predicted > (true + assessment.truth.unknown)
+    return misses.astype(np.int64), alarms.astype(np.int64)
