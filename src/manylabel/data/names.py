@@ -8,6 +8,7 @@ from typing import overload
 
 FEATURE_PREFIX = "x"
 _LONGEST_LIST = 200_000
+_NARROW = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
 
 
 @dataclass(frozen=True)
@@ -48,8 +49,19 @@ def tidy(name: str) -> str:
 
 
 def fold(name: str) -> str:
-    """What is left of a name when letter case and stray spaces do not count."""
-    return tidy(name).casefold()
+    """What is left of a name when letter case, letter width and stray spaces do not count."""
+    return narrow(tidy(name)).casefold()
+
+
+def narrow(text: str) -> str:
+    """``text`` with the full-width letters and digits of East Asian keyboards as ASCII."""
+    return text if text.isascii() else text.translate(_NARROW)
+
+
+def usual_spellings(spellings: Counter[str]) -> dict[str, str]:
+    """For each spelling, the commonest of those that fold alike."""
+    usual: dict[str, str] = {}
+    return {each: usual.setdefault(fold(each), each) for each, _ in spellings.most_common()}
 
 
 def repeated(names: Iterable[str]) -> list[str]:

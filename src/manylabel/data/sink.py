@@ -42,7 +42,7 @@ def open_sink(path: FilePath) -> Iterator[BinaryIO]:
 
 @contextmanager
 def with_companions(path: FilePath, texts: dict[str, str]) -> Iterator[BinaryIO]:
-    """`open_sink`, and a file beside it for each suffix. None is replaced unless all are written."""
+    """`open_sink`, and a file beside it for each suffix. A failed write replaces none."""
     with ExitStack() as stack:
         for suffix, text in texts.items():
             if (beside := companion(path, suffix)) is not None:

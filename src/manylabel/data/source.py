@@ -9,8 +9,9 @@ import os
 import sys
 import warnings
 import zlib
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections import deque
+from collections.abc import Generator, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -21,6 +22,7 @@ from manylabel._core.limits import check_limit, check_memory, get_limit
 from manylabel._core.types import FilePath
 
 BLOCK_BYTES = 2**18  # Small enough that the parsers' temporaries stay in the processor's cache.
+_SUSPECT_RATIO = 200
 COMPRESSORS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
 _COMPRESSION_MARKS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"\xfd7zXZ": lzma} | {
     b"BZh%d1AY" % level: bz2 for level in range(1, 10)
@@ -54,12 +56,12 @@ class Source:
         self.path = None if os.fspath(path) == "-" else Path(path)
         self.name = "standard input" if self.path is None else os.fspath(path)
         self.stem, self.suffix = split_name(self.path or "input")
-        self._encoding = encoding
+        self._encoding, self._is_compressed, self._line = encoding, False, 1
         self._bytes = self._read_bytes()
         self.head = next(self._bytes, b"")
 
     def close(self) -> None:
-        self._bytes.close()  # type: ignore[attr-defined]
+        self._bytes.close()
 
     def error(self, problem: str, place: str | int | None = None) -> InputError:
         return InputError(f"{self.where(place)}: {problem}")
@@ -77,8 +79,9 @@ class Source:
         """The companion file of ``x.arff``, which ``x-train.arff`` and ``x_test.arff`` share."""
         stem = self.stem
         while self.path and stem:
-            if (candidate := self.path.with_name(stem + suffix)).is_file():
-                return candidate
+            for spelling in (suffix, suffix[:-3] + suffix[-3:].upper()):
+                if (candidate := self.path.with_name(stem + spelling)).is_file():
+                    return candidate
             stem = stem[: max(*map(stem.rfind, "-_. "), 0)]
         return None
 
@@ -100,7 +103,6 @@ class Source:
     def blocks(self) -> Iterator[Block]:
         """The text in blocks of lines. LF, CRLF and CR each end a line."""
         newlines = io.IncrementalNewlineDecoder(None, translate=True)
-        self._line = 1
         unfinished: list[str] = []
         length, longest = 0, get_limit("line_bytes")
         for piece in chain(self._decoded(), [None]):
@@ -127,35 +129,37 @@ class Source:
             subject = f"{self.where(line)}: the line has at least {length:,} characters"
             check_limit("line_bytes", length, subject)
 
-    def _read_bytes(self) -> Iterator[bytes]:
-        with ExitStack() as stack:
-            stream: Any = stack.enter_context(self._open()) if self.path else sys.stdin.buffer
-            if not hasattr(stream, "peek"):
-                stream = io.BufferedReader(stream)
+    def _read_bytes(self) -> Generator[bytes, None, None]:
+        if self.path and self.path.is_dir():
+            raise InputError(f"{self.name} is a folder. Give the name of a file in it.")
+        with self.path.open("rb") if self.path else nullcontext(sys.stdin.buffer) as raw:
+            stream: Any = raw if hasattr(raw, "peek") else io.BufferedReader(raw)
             start = stream.peek(8)
-            module = next(
-                (m for mark, m in _COMPRESSION_MARKS.items() if start.startswith(mark)), 0
-            )
-            self._is_compressed = bool(module)
-            if not module:
+            modules = [
+                module for mark, module in _COMPRESSION_MARKS.items() if start.startswith(mark)
+            ]
+            self._is_compressed = bool(modules)
+            if modules:
+                is_file = self.path is not None and self.path.is_file()
+                yield from self._decompress(modules[0], stream, may_look_ahead=is_file)
+            else:
                 yield from iter(lambda: stream.read(BLOCK_BYTES), b"")
-                return
-            stream, size = stack.enter_context(module.open(stream)), 0
-            try:
+
+    def _decompress(self, module: Any, raw: Any, may_look_ahead: bool) -> Iterator[bytes]:
+        size = 0
+        try:
+            with module.open(raw) as stream:
                 while data := stream.read(BLOCK_BYTES):
                     size += len(data)
                     subject = f"{self.name}: it decompresses to at least {size:,} bytes"
                     check_limit("decompressed_bytes", size, subject)
+                    # Measuring a suspiciously compact file is far quicker than parsing it.
+                    if may_look_ahead and size > max(_SUSPECT_RATIO * raw.tell(), 2**22):
+                        may_look_ahead = False
+                        deque(self._decompress(module, self.path, False), maxlen=0)
                     yield data
-            except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-                raise self.error(
-                    f"the compressed file is damaged or cut short ({error})."
-                ) from None
-
-    def _open(self) -> io.BufferedReader:
-        if Path(self.name).is_dir():
-            raise InputError(f"{self.name} is a folder. Give the name of a file in it.")
-        return Path(self.name).open("rb")
+        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+            raise self.error(f"the compressed file is damaged or cut short ({error}).") from None
 
     def _first_encoding(self) -> str:
         if self._encoding:

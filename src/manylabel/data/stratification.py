@@ -179,7 +179,9 @@ def _number_groups(groups: Any, n_rows: int, n_parts: int) -> Array:
         raise InputError(f"groups must have the shape ({n_rows},), not {values.shape}.")
     numbers: dict[Any, int] = {}
     # A row whose group is missing is tied to no other.
-    keys = np.where(pd.isna(values), [object() for _ in range(n_rows)], values).tolist()
+    keys = (
+        object() if missing else key for key, missing in zip(values, pd.isna(values), strict=True)
+    )
     group_of = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
     if len(numbers) < n_parts:
         raise InputError(f"{len(numbers)} groups are too few for {n_parts} parts.")

@@ -8,9 +8,9 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
-from scipy import sparse
 
 from manylabel._core.errors import list_names
+from manylabel._core.limits import check_memory
 from manylabel._core.types import Matrix
 from manylabel.data.formats.arff_header import (
     BINARY,
@@ -21,7 +21,8 @@ from manylabel.data.formats.arff_header import (
     unquote,
     without_comment,
 )
-from manylabel.data.formats.pairs import Pairs, parse_plain_pairs, parse_plain_rows
+from manylabel.data.formats.fields import Fields
+from manylabel.data.formats.pairs import Pairs, parse_plain_pairs
 from manylabel.data.request import Request
 from manylabel.data.schema import CATEGORY, DATE, NUMBER
 from manylabel.data.source import Block, Source, quote
@@ -73,6 +74,8 @@ class _RowParser:
     def parse(self, block: Block) -> Table:
         places, lines = block.content(comment="%")
         texts: dict[int, list[str]] = {column: [] for column in self.text_types}
+        subject = f"{self.source.name}: {len(lines):,} rows of {len(texts):,} nominal attributes"
+        check_memory(32 * len(lines) * len(texts), subject, "Declare them as numeric or {0,1}.")
         numbers = None if texts or not lines else self._parse_plain(lines)
         if numbers is None:
             numbers = self._parse_any(places, lines, texts)
@@ -100,9 +103,14 @@ class _RowParser:
                 return None
             numbers, binary = pairs.to_csr(self.width), pairs.values[self.is_binary[pairs.indices]]
         else:
-            numbers = parse_plain_rows([line.replace("?", "nan") for line in lines], ",")
-            if numbers is None or numbers.shape[1] != self.width:
+            text = "\n".join([*lines, ""]).replace(", ", ",").replace("?", "nan").encode()
+            fields = Fields.of(text, ",\n")
+            row_ends = np.flatnonzero(fields.characters[fields.stops] == ord("\n"))
+            if (np.diff(row_ends, prepend=-1) != self.width).any():
                 return None
+            if (values := fields.numbers()) is None:
+                return None
+            numbers = values.reshape(-1, self.width)
             binary = numbers[:, self.is_binary]
         return numbers if ((binary == 1) | (binary == 0) | np.isnan(binary)).all() else None
 
@@ -122,7 +130,7 @@ class _RowParser:
                 rows.append({at: self._number(at, token) for at, token in tokens.items()})
             except ValueError as error:
                 raise self.source.error(str(error), place) from None
-        numbers: sparse.csr_array = Pairs.of_rows(rows).to_csr(self.width)
+        numbers = Pairs.of_rows(rows).to_csr(self.width)
         return numbers if any(line[0] == "{" for line in lines) else numbers.toarray()
 
     def _split(self, line: str) -> dict[int, str]:
@@ -135,7 +143,7 @@ class _RowParser:
             fields = line.split()
         if len(fields) != self.width:
             raise ValueError(
-                f"the row has {len(fields)} values, but the header declares {self.width} attributes."
+                f"the row has {len(fields)} values, but there are {self.width} attributes."
             )
         return dict(enumerate(fields))
 

@@ -135,7 +135,8 @@ def _choose_dialect(sample: list[str], delimiters: str, request: Request) -> Dia
 
 def _score(sample: list[str], dialect: Dialect, expected: set[str]) -> tuple[bool, float, float]:
     """Whether a header shows, the share of rows that are equally wide, and of those that parse."""
-    rows, failures = [], 0
+    rows: list[list[str]] = []
+    failures = 0
     reader = csv.reader(sample, strict=True, **dialect)
     while True:
         try:
@@ -145,7 +146,10 @@ def _score(sample: list[str], dialect: Dialect, expected: set[str]) -> tuple[boo
             failures += "end of data" not in str(error)  # The sample may end inside a cell.
     widths = Counter(len(row) for row in rows if len(row) > 1)
     width, count = widths.most_common(1)[0] if widths else (0, 0)
-    named = any(len(row) > 1 and expected & set(map(fold, row[:200])) for row in rows[:5])
+    first = next((row for row in rows if len(row) == width), [])
+    named = not expected.isdisjoint(map(fold, first)) and (
+        count > len(rows) / 2 or first is rows[0]
+    )
     return named, count / max(len(rows) + failures, 1), float(not failures)
 
 

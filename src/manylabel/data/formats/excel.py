@@ -25,8 +25,8 @@ from manylabel.data.tables.table import Table, cell_text
 
 MOST_ROWS, MOST_COLUMNS, MOST_CHARACTERS = 1_048_576, 16_384, 32_767
 _CELL_BYTES = 32  # What the reader takes for each cell of a sheet's rectangle, even an empty one.
-_CELL_COLUMN = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]+)[0-9]""")
-_CELL_ROW = re.compile(rb"""\sr\s*=\s*["'][A-Za-z]*([0-9]{1,18})""")
+_CELL_COLUMN = re.compile(rb"""r\s*=\s*["']([A-Za-z]+)[0-9]+["']""")
+_CELL_ROW = re.compile(rb"""r\s*=\s*["'][A-Za-z]+([0-9]{1,18})["']""")
 
 
 def read_excel(source: Source, request: Request) -> Iterator[Table]:
@@ -116,22 +116,28 @@ def _check_sizes(source: Source, stream: IO[bytes]) -> None:
         check_limit("decompressed_bytes", size, f"{source.name}: it decompresses to {size:,} bytes")
         check_memory(size, f"Holding {source.name}", "Save it as CSV.")
         for member in archive.infolist():
-            with archive.open(member) as part:  # Reading it all also proves its declared size.
-                n_rows, n_columns = _extent(part)
+            if "sharedStrings" in member.filename:  # The texts, which could look like cells.
+                continue
+            with archive.open(member) as part:
+                n_rows, n_columns, has_errors = _survey(part)
             subject = f"{source.name}: a sheet that spans {n_rows:,} rows and {n_columns:,} columns"
             instead = "Delete the stray cells far from the table."
             check_memory(_CELL_BYTES * n_rows * n_columns, subject, instead)
+            if has_errors:
+                source.warn("cells that show an error, such as #DIV/0!, were read as empty.")
 
 
-def _extent(part: IO[bytes]) -> tuple[int, int]:
-    """The last row and column that a sheet's XML refers to."""
-    n_rows, letters, tail = 0, {b""}, b""
+def _survey(part: IO[bytes]) -> tuple[int, int, bool]:
+    """The last row and column that a sheet's XML refers to, and whether a cell is an error."""
+    n_rows, letters, tail, has_errors = 0, {b""}, b"", False
     while piece := part.read(2**20):
         text, tail = tail + piece, piece[-64:]
         n_rows = max(n_rows, max(map(int, set(_CELL_ROW.findall(text))), default=0))
         letters.update(_CELL_COLUMN.findall(text))
+        has_errors |= b' t="e"' in text
     last = max((name.upper()[:8] for name in letters), key=lambda name: (len(name), name))
-    return n_rows, sum((letter - 64) * 26**place for place, letter in enumerate(reversed(last)))
+    n_columns = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(last)))
+    return n_rows, n_columns, has_errors
 
 
 def _choose_sheet(source: Source, workbook: Any, request: Request) -> Any:

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from datetime import date
 from itertools import chain
 from typing import Any
@@ -24,21 +24,20 @@ _BETWEEN_RECORDS = re.compile(r"[\s,]*")
 def read_jsonl(source: Source, request: Request) -> Iterator[Table]:
     names: dict[str, None] = {}
     chunk: list[tuple[int, dict[str, str]]] = []
-    size = n_rows = 0
+    size = 0
 
     def table() -> Table:
         places = np.array([place for place, _ in chunk], dtype=np.int64)
         columns = (pack([cells.get(name, "") for _, cells in chunk]) for name in names)
         return Table(source, list(names), places, dict(enumerate(columns)), decimal=".")
 
-    for place, record in _records(source):
+    for n_rows, (place, record) in enumerate(_records(source), 1):
         if not isinstance(record, dict):
             raise source.error('expected an object, such as {"text": "...", "tags": []}.', place)
         try:
-            cells = dict(_flatten(record, ""))
+            cells = dict(_flatten(record, "", names))
         except RecursionError:
             raise source.error("the object nests too deep.", place) from None
-        n_rows += 1
         if not cells.keys() <= names.keys():
             names |= dict.fromkeys(cells)
             subject = f"{source.where(place)}: {len(names):,} different keys"
@@ -67,15 +66,17 @@ def write_jsonl(frames: Iterable[Frame], path: FilePath) -> None:
             stream.write("".join(f"{encode(record)}\n" for record in records).encode())
 
 
-def _flatten(record: dict[str, Any], prefix: str) -> Iterator[tuple[str, str]]:
+def _flatten(
+    record: dict[str, Any], prefix: str, seen: Container[str]
+) -> Iterator[tuple[str, str]]:
     """Nested objects become ``outer.inner``, and a vector of floats ``name[0]``, ``name[1]``..."""
     for key, value in record.items():
         name = prefix + _valid(key)
         if isinstance(value, dict):
-            yield from _flatten(value, f"{name}.")
-        elif isinstance(value, list) and any(isinstance(item, float) for item in value):
+            yield from _flatten(value, f"{name}.", seen)
+        elif isinstance(value, list) and (f"{name}[0]" in seen or float in map(type, value)):
             yield from ((f"{name}[{at}]", cell_text(item)) for at, item in enumerate(value))
-        else:
+        elif value is not None or f"{name}[0]" not in seen:
             yield name, _valid(cell_text(value))
 
 

@@ -68,19 +68,23 @@ class _Reader:
         for what, count in self.counts.items():
             if self.declared.get(what, count) != count:
                 raise source.error(
-                    f"it declares {self.declared[what]:,} {what}, but {lists[what]} names {count:,}."
+                    f"it declares {self.declared[what]:,} {what}, "
+                    f"but {lists[what]} names {count:,}."
                 )
         self.counts |= self.declared
         self.has_warned = False
 
     def read(self, blocks: Iterator[Block], whole: bool) -> Iterator[Dataset]:
-        held, n_rows = [], 0
+        held, n_rows, n_pairs = [], 0, 0
         for block in blocks:
             features, labels = self._parse(block)
             n_rows += len(features.indptr) - 1
             check_limit("rows", n_rows, f"{self.source.name}: there are {n_rows:,} rows or more")
             if whole:
                 held.append((features, labels))
+                n_pairs += len(features.indices) + len(labels.indices)
+                subject = f"{self.source.name}: the first {n_rows:,} rows"
+                check_memory(40 * (n_rows + n_pairs), subject, "Use a part of the file.")
             elif len(features.indptr) > 1:
                 yield self._dataset([(features, labels)])
         if n_rows != self.declared.get("rows", n_rows):
@@ -122,7 +126,7 @@ class _Reader:
             except ValueError:
                 value = math.inf
             if not found or math.isinf(value):
-                problem = f"expected label numbers such as 2,5 and then features such as 7:0.5, but found {quote(token)}."
+                problem = f"expected a row such as 2,5 1:0.5 7:1, but found {quote(token)}."
                 raise self.source.error(problem, place)
             if int(found[1]) in pairs:
                 raise self.source.error(f"the feature {found[1]} occurs twice.", place)

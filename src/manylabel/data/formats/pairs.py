@@ -9,11 +9,10 @@ from scipy import sparse
 
 from manylabel._core.types import Array, Sparse
 from manylabel.data.dataset import Dataset, is_frame
+from manylabel.data.formats.fields import NUMBER_BYTES, Fields
 from manylabel.data.tables.table import number_text
 
-_MOST_DIGITS = 15  # More might not be exact as a float.
 _BLOCK_CELLS = 2**18
-_NUMBER_BYTES = b"0123456789+-.eE"
 
 
 @dataclass(frozen=True)
@@ -51,41 +50,23 @@ class Pairs:
 def parse_plain_pairs(rows: Sequence[str], within: str, between: str) -> Pairs | None:
     """Parse rows such as ``3:0.5 7:1`` all at once, or give None if any is not just so.
 
-    This is the fast path: it makes no Python object for a pair. Extra spaces, unordered indices
-    and errors are left to the caller's own parser, which can name the line.
+    Extra spaces, unordered indices and errors are left to the caller's own parser, which is
+    slower but can name the line.
     """
-    counts = [row.count(within) for row in rows]
-    text = (between.join(filter(None, rows)) + between).encode()
-    n_pairs = sum(counts)
     if not any(rows):
         return Pairs.of_rows([{} for _ in rows])
-    if text.translate(None, _NUMBER_BYTES) != (within + between).encode() * n_pairs:
+    indptr = np.cumsum([0, *(row.count(within) for row in rows)])
+    text = (between.join(filter(None, rows)) + between).encode()
+    if text.translate(None, NUMBER_BYTES) != (within + between).encode() * int(indptr[-1]):
         return None
-    characters = np.frombuffer(text, np.uint8)
-    ends = np.flatnonzero((characters == ord(within)) | (characters == ord(between)))
-    lengths = np.diff(ends, prepend=-1) - 1
-    indices = _whole_numbers(characters, ends[::2], lengths[::2])
-    if indices is None or not lengths.all():
-        return None
-    values = _whole_numbers(characters, ends[1::2], lengths[1::2])
-    if values is None:
-        values = parse_plain_rows([text[:-1].decode().replace(within, between)], between)
-        if values is None:
-            return None
-        values = values[0, 1::2]
-    indptr = np.cumsum([0, *counts])
+    fields = Fields.of(text, within + between)
+    indices, is_whole = fields.every(0, 2).whole_numbers()
+    values = fields.every(1, 2).numbers() if is_whole.all() else None
     rises = np.append(np.diff(indices, prepend=-1) > 0, True)
     rises[indptr] = True
-    return Pairs(indptr, indices, values.astype(np.float64)) if rises.all() else None
-
-
-def parse_plain_rows(rows: Sequence[str], delimiter: str) -> Array | None:
-    """Parse equally long rows of numbers in C, or give None if they are anything else."""
-    try:
-        values = np.loadtxt(rows, delimiter=delimiter, comments=None, ndmin=2)
-    except ValueError:
+    if values is None or not rises.all():
         return None
-    return None if np.isinf(values).any() else values
+    return Pairs(indptr, indices, values)
 
 
 def numeric_blocks(dataset: Dataset) -> Iterator[tuple[slice, Sparse]]:
@@ -108,18 +89,3 @@ def format_pairs(
     cells = zip(matrix.indices.tolist(), map(number_text, matrix.data.tolist()), strict=True)
     pairs = [f"{index + first_index}{within}{value or missing}" for index, value in cells]
     return [between.join(pairs[start:stop]) for start, stop in pairwise(matrix.indptr.tolist())]
-
-
-def _whole_numbers(characters: Array, ends: Array, lengths: Array) -> Array | None:
-    """The numbers that stop before ``ends``, read one decimal place at a time."""
-    longest = int(lengths.max())
-    if longest > _MOST_DIGITS:
-        return None
-    numbers = np.zeros(len(ends), dtype=np.int64)
-    for place in range(longest):
-        digits = characters.take(ends - (place + 1), mode="clip") - np.uint8(ord("0"))
-        digits *= lengths > place
-        if digits.max() > 9:  # Bytes below "0" have wrapped around.
-            return None
-        numbers += digits * np.int64(10**place)
-    return numbers

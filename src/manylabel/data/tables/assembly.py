@@ -15,7 +15,7 @@ from manylabel.data.tables.tags import read_tags
 
 def assemble_whole(chunks: Iterable[Table], request: Request) -> Iterator[Dataset]:
     """Yield the one dataset of all the chunks of a file."""
-    table = join_tables(list(chunks))
+    table = join_tables(chunks)
     if not len(table):
         raise table.source.error("there are no rows of data.")
     yield _Assembler(table, request).assemble(table)

@@ -12,9 +12,7 @@ from manylabel.data.source import quote
 from manylabel.data.tables.table import Table
 from manylabel.data.tables.words import MISSING
 
-_MONTHS = (
-    "january february march april may june july august september october november december"
-).split()
+_MONTHS = "january february march april may june july august september october november december"
 _DAY = r"(?P<day>\d{1,2})(?:st|nd|rd|th|\.)?"
 _NAME, _YEAR = r"(?P<name>[a-z]{3,9})\.?", r"(?P<year>\d{4}|\d{2})"
 _TIME = (
@@ -59,7 +57,7 @@ def _moment(parts: dict[str, str], day_first: bool) -> datetime:
         day, month = map(int, (parts["first"], parts["other"])[:: 1 if day_first else -1])
     elif "name" in parts:
         day = int(parts["day"])
-        month = [name.startswith(parts["name"]) for name in _MONTHS].index(True) + 1
+        month = [name.startswith(parts["name"]) for name in _MONTHS.split()].index(True) + 1
     else:
         day, month = int(parts["day"]), int(parts["month"])
     year = int(parts["year"])

@@ -1,5 +1,6 @@
 """Reading the feature columns of a table as numbers, categories, text or dates."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from manylabel._core.types import Array, Matrix
-from manylabel.data.names import NameIndex, fold, tidy
+from manylabel.data.names import NameIndex, fold, tidy, usual_spellings
 from manylabel.data.request import Request
 from manylabel.data.schema import CATEGORY, DATE, FRAME, NUMBER, SPARSE, TEXT
 from manylabel.data.tables.dates import DateReader
@@ -33,8 +34,10 @@ class FeatureReader:
         return self._dates.day_first
 
     def choose_kinds(self, table: Table, columns: Sequence[int], text: Sequence[int]) -> list[str]:
+        as_text = set(text)
+
         def kind(column: int) -> str:
-            if column in text:
+            if column in as_text:
                 return TEXT
             if not table.holds_text(column):
                 return NUMBER
@@ -86,7 +89,7 @@ class FeatureReader:
     def _categories(self, table: Table, column: int, name: str) -> tuple[Array, list[str]]:
         """Codes and categories. Those of ``like`` come first, and new ones follow."""
         cells, declared = table.cells(column), table.categories.get(column)
-        spelling = {cell: cell if declared else tidy(cell) for cell in set(cells)}
+        spelling = {cell: cell for cell in cells} if column in table.kinds else _spellings(cells)
         own = declared or sorted(set(spelling.values()))
         known = self._like.categories.get(name, []) if self._like else []
         code_of = _match_categories(own, known)
@@ -94,6 +97,13 @@ class FeatureReader:
         code_of |= {value: code for code, value in enumerate(new, len(known))}
         codes = {cell: code_of.get(value, -1) for cell, value in spelling.items()}
         return np.array(list(map(codes.__getitem__, cells)), dtype=np.int64), [*known, *new]
+
+
+def _spellings(cells: list[str]) -> dict[str, str]:
+    """One spelling for each category. In codes as short as AA and Aa, case may be the meaning."""
+    tidied = {cell: tidy(cell) for cell in set(cells)}
+    usual = usual_spellings(Counter(map(tidied.__getitem__, cells)))
+    return {cell: usual[value] if len(value) > 2 else value for cell, value in tidied.items()}
 
 
 def _match_categories(values: Sequence[str], known: Sequence[str]) -> dict[str, int]:

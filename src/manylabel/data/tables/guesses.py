@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from itertools import islice
 
+from manylabel._core.errors import list_names
 from manylabel.data.formats.name_lists import find_label_list
 from manylabel.data.names import fold
 from manylabel.data.schema import TEXT
@@ -11,7 +13,7 @@ from manylabel.data.tables.indicators import is_indicator
 from manylabel.data.tables.numbers import is_number
 from manylabel.data.tables.table import Table
 from manylabel.data.tables.tags import SEPARATORS, split_cells
-from manylabel.data.tables.words import LIKELY_TAG_HEADERS, TAG_HEADERS
+from manylabel.data.tables.words import LIKELY_TAG_HEADERS, TAG_HEADERS, TEXT_HEADERS
 
 _SAMPLE_ROWS = 3000
 _ID_NAME = re.compile(
@@ -28,7 +30,9 @@ def guess_label_columns(table: Table, free: Sequence[int]) -> list[int]:
     if named:
         return next((found for found in (named, plural) if len(found) == 1), [])
     indicators = [column for column in free if is_indicator(table, column)]
-    prefixed = [at for at in indicators if re.match(r"(label|tag)[\d _.-]", fold(table.names[at]))]
+    prefixed = [
+        at for at in indicators if re.match(r"(label|tag)s?[\d _.[-]", fold(table.names[at]))
+    ]
     if len(prefixed) > 1:
         return prefixed
     lists = [column for column in free if table.holds_text(column) and _holds_lists(table, column)]
@@ -38,19 +42,29 @@ def guess_label_columns(table: Table, free: Sequence[int]) -> list[int]:
         return lists if len(lists) == 1 else []
     others = [at for at in free if at in indicators or not is_id_name(table.names[at])]
     at_an_end = indicators in (others[: len(indicators)], others[-len(indicators) :])
-    return indicators if at_an_end and not lists and len(indicators) < len(others) else []
+    if lists or not at_an_end or len(indicators) == len(others):
+        return []
+    # A feature of yes and no that stood next to the labels would look just like one of them.
+    names = list_names(table.names[column] for column in indicators)
+    table.source.warn(f"the 0/1 columns {names} were taken as the labels. Choose with --labels.")
+    return indicators
 
 
 def guess_id_columns(table: Table, free: Sequence[int]) -> list[int]:
     """The columns that only identify rows, with the likeliest id first."""
-    if table.is_declared:  # Among thousands of word counts, "id" is just a word.
-        free = [column for column in free if table.holds_text(column)]
     exact = [column for column in free if fold(table.names[column]) == "id"]
-    named = [at for at in free if is_id_name(table.names[at]) and _are_keys(table.cells(at))]
+    written = [at for at in free if table.holds_text(at) and table.kinds.get(at, TEXT) == TEXT]
+    if table.is_declared:  # Among thousands of word counts, "id" is just a word.
+        exact = [
+            at for at in exact if at in written or (len(table) > 2 and _are_keys(table.cells(at)))
+        ]
+    named = [at for at in written if is_id_name(table.names[at]) and _are_keys(table.cells(at))]
     if exact or named:
         return list(dict.fromkeys(exact[:1] + named))
-    written = [at for at in free if table.holds_text(at) and table.kinds.get(at, TEXT) == TEXT]
-    return [column for column in written if _are_codes(table, column, column == free[0])][:1]
+    if written[:1] == [0] and table.names[0] == "column1" and _counts_rows(table.cells(0)):
+        return [0]  # As pandas and R write their row numbers, under no name.
+    unnamed = (at for at in written if fold(table.names[at]) not in TEXT_HEADERS)
+    return list(islice((at for at in unnamed if _are_codes(table, at)), 1))
 
 
 def is_id_name(name: str) -> bool:
@@ -65,22 +79,22 @@ def _are_keys(cells: list[str]) -> bool:
     return len(set(cells)) >= 0.95 * len(cells)
 
 
-def _are_codes(table: Table, column: int, is_first: bool) -> bool:
-    """Whether the cells count the rows, or are all different codes such as T-0042."""
+def _counts_rows(cells: list[str]) -> bool:
+    return len(cells) > 2 and cells in (
+        [str(row + start) for row in range(len(cells))] for start in (0, 1)
+    )
+
+
+def _are_codes(table: Table, column: int) -> bool:
+    """Whether the cells are all different codes, such as T-0042 or 007."""
     cells = table.cells(column)
     sample = [cell.strip() for cell in cells[:_SAMPLE_ROWS]]
-    if is_first and len(sample) >= 10 and sample[0].isdecimal() and len(sample[0]) < 19:
-        start = int(sample[0])
-        if sample == [str(start + row) for row in range(len(sample))]:
-            return True
     if len(sample) < 3 or not all(map(_CODE.fullmatch, sample)) or len(set(cells)) < len(cells):
         return False
     if all(map(str.isdigit, sample)):
         return any(cell[0] == "0" for cell in sample)
-    with_digit = sum(any(map(str.isdigit, cell)) for cell in sample)
-    return with_digit >= len(sample) / 2 and not any(
-        is_number(c) and "." in c or is_date(c) for c in sample
-    )
+    coded = (re.search("[0-9]", cell) and not (is_number(cell) or is_date(cell)) for cell in sample)
+    return sum(map(bool, coded)) >= len(sample) / 2
 
 
 def _holds_lists(table: Table, column: int) -> bool:

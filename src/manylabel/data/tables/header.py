@@ -14,6 +14,9 @@ from manylabel.data.tables.words import MISSING, TAG_HEADERS, TEXT_HEADERS, TRUT
 Row = list[str]
 _MOST_TITLE_ROWS = 30
 _JUDGED_COLUMNS = 60
+_UNIT = re.compile(
+    r"(?!(?i:nan?|n/a|null|none|[?xyntf])$).{1,12}"
+)  # Anything short but a missing value.
 
 
 def find_header(rows: Sequence[Row], request: Request) -> tuple[int, bool]:
@@ -34,14 +37,34 @@ def find_header(rows: Sequence[Row], request: Request) -> tuple[int, bool]:
         widest = filled.index(max(filled[:_MOST_TITLE_ROWS]))
         if widest > first and _contrasts(rows[widest], rows[widest + 1 :]):
             return widest, True
-        if request.header or _is_header(rows[first], rows[first + 1 :]):
+        # Where the names are known and none is there, even a short phrase is likelier to be data.
+        most_words = 2 if request.like else 6
+        if request.header or _is_header(rows[first], rows[first + 1 :], most_words):
             return first, True
     return next(at for at, row in enumerate(rows) if len(row) == len(rows[first])), False
 
 
+def may_be_title(row: Row, below: Sequence[Row]) -> bool:
+    """Whether a row fills fewer cells than any below it, and so few that it could be a title."""
+    own, *others = (sum(map(bool, map(str.strip, each))) for each in (row, *below))
+    return own <= 2 and own < min(others, default=0)
+
+
+def is_units_row(row: Row, below: Sequence[Row]) -> bool:
+    """Whether a row has only units, such as kg or $, and only above columns of values."""
+    columns = zip(row, _columns(row, below), strict=False)
+    filled = [(cell.strip(), others) for cell, others in columns if cell.strip()]
+    if len(row) == 1 or not filled or any(map(_is_value, row)):
+        return False
+    return all(
+        _UNIT.fullmatch(cell) and len(others) > 2 and all(map(_is_value, others))
+        for cell, others in filled
+    )
+
+
 def expected_names(request: Request) -> set[str]:
     """Folded names that mark a row as the header."""
-    names = [*TAG_HEADERS, *TEXT_HEADERS, "id", request.id or "", *request.text]
+    names = [*TAG_HEADERS, "text", "id", request.id or "", *request.text]
     if isinstance(request.labels, str):
         names += [request.labels, *request.labels.split(",")]
     elif isinstance(request.labels, Sequence):
@@ -71,12 +94,14 @@ def _may_follow_title(rows: Sequence[Row], filled: list[int], position: int) -> 
     )
 
 
-def _is_header(row: Row, below: Sequence[Row]) -> bool:
+def _is_header(row: Row, below: Sequence[Row], most_words: int) -> bool:
     if _contrasts(row, below):
         return True
     names = [cell.strip() for cell in row if cell.strip()]
     if len(names) > 3 and names[:4] == ["0", "1", "2", "3"]:  # A frame without column names.
         return True
+    if any(len(name.split()) > most_words for name in names):
+        return False
     columns = zip(row, _columns(row, below), strict=False)
     return not any(_resembles(cell.strip(), others) for cell, others in columns if cell.strip())
 
@@ -93,7 +118,7 @@ def _contrasts(row: Row, below: Sequence[Row]) -> bool:
 
 def _resembles(cell: str, others: list[str]) -> bool:
     """Whether a cell is more like the data below it than like a name."""
-    if (_is_value(cell) and not cell.isalpha()) or cell in others or len(cell.split()) > 6:
+    if (_is_value(cell) and not cell.isalpha()) or cell in others:
         return True
     has_digit = any(map(str.isdigit, cell))
     if has_digit and others and all(len(other) == len(cell) for other in others):

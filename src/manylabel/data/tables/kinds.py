@@ -24,7 +24,7 @@ def guess_kind(table: Table, column: int) -> str:
     cells = table.cells(column)
     joined = "\n".join(cells)
     is_code = ("\n0" in joined or joined[:1] == "0") and _ZERO_PADDED.search(joined)  # As 007 is.
-    if not is_code and parse_plain(cells) is not None:
+    if not is_code and any(cells) and parse_plain(cells) is not None:
         return NUMBER
     counts = Counter(map(str.strip, cells))
     for word in [word for word in counts if len(word) < 6 and word.casefold() in MISSING]:
@@ -34,10 +34,10 @@ def guess_kind(table: Table, column: int) -> str:
     def share(fits: Callable[[str], bool]) -> float:
         return sum(count for cell, count in sample.items() if fits(cell)) / sum(sample.values())
 
-    if not counts:
-        return NUMBER
     if fold(table.names[column]) in TEXT_HEADERS:
         return TEXT
+    if not counts:
+        return NUMBER
     if share(looks_like_date) >= _MOSTLY:
         return DATE
     numeric = 0 if is_code else share(is_number)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from manylabel._core.types import Array
+from manylabel.data.names import narrow
 from manylabel.data.request import Request
 from manylabel.data.source import quote
 from manylabel.data.tables.table import Table
@@ -32,7 +33,9 @@ _PLAIN_BYTES = b"0123456789+-.eE "
 
 def parse_number(cell: str, decimal: str) -> float | None:
     """The value of a cell under one decimal mark, or None if it is no number then."""
-    parts = _DECORATED.fullmatch(cell.strip().translate(_SAME_AS)) if len(cell) < 400 else None
+    parts = (
+        _DECORATED.fullmatch(narrow(cell).strip().translate(_SAME_AS)) if len(cell) < 400 else None
+    )
     if not parts or parts["digits"] == decimal or not _DIGITS[decimal].fullmatch(parts["digits"]):
         return None
     whole, _, fraction = parts["digits"].partition(decimal)
@@ -90,19 +93,24 @@ class NumberReader:
     def _own_mark(self, table: Table, column: int, cells: list[str]) -> str | None:
         """The mark that the column itself shows, or None if both fit but differ."""
         if self._request.decimal:
-            return table.decimal if table.decimal and _is_plain(cells) else self._request.decimal
+            is_typed = table.decimal and parse_plain(cells) is not None
+            return "." if is_typed else self._request.decimal
         joined = "".join(cells)
         if ("." not in joined and "," not in joined) or (table.decimal and "," not in joined):
             return "."
         for cell in cells:
             if "." in cell or "," in cell:
                 fitting = [mark for mark in ".," if parse_number(cell, mark) is not None]
+                if fitting == [","] and table.decimal:
+                    _refuse_mixed(table, column, cells)
                 if len(fitting) == 1:
                     self._shown.add(fitting[0])
                     return fitting[0]
         return None
 
     def _file_mark(self, table: Table, column: int, cells: list[str]) -> str:
+        if table.decimal and "." in "".join(cells):
+            return "."
         if mark := self.decimal or self._assumed:
             return mark
         differing = (
@@ -122,8 +130,11 @@ class NumberReader:
         return self._assumed
 
 
-def _is_plain(cells: list[str]) -> bool:
-    return parse_plain(cells) is not None
+def _refuse_mixed(table: Table, column: int, cells: list[str]) -> None:
+    """Among texts with decimal commas, a workbook's own number 1.234 must not become 1234."""
+    for row, cell in enumerate(cells):
+        if "." in cell and "," not in cell and is_number(cell):
+            raise table.error(row, column, _why_not(cell, ","))
 
 
 def _parse_column(table: Table, column: int, cells: list[str], mark: str) -> Array:

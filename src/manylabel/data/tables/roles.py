@@ -138,8 +138,9 @@ class _Columns:
             absent = [name for name, at in found.items() if at is None or at in taken]
             raise self._absent(absent, ", although the other labels of the training data are there")
         marked = [at for at in free if _has_label_prefix(self.names[at])]
-        if present and isinstance(count := self.table.labels, int):
-            marked += [at for at in self._counted_labels(count).indicators if at not in taken]
+        if present and self.table.labels is not None:
+            declared = self.chosen_labels(self.table.labels, like).indicators
+            marked += [column for column in declared if column not in taken]
         return Roles(indicators=list(dict.fromkeys(present + marked)))
 
     def evident_labels(self, taken: set[int | None]) -> Roles:
@@ -169,10 +170,10 @@ class _Columns:
         found = guesses.guess_id_columns(self.table, free)
         if not like and len(found) == len(free) and not self.table.is_declared:
             found = [at for at in found if guesses.is_id_name(self.names[at])]
-        if not like and found[1:]:
+        if not like and (others := list_names(self.names[at] for at in found[1:])):
             self.table.source.warn(
-                f"{self.names[found[0]]!r} is the id. {list_names(self.names[at] for at in found[1:])} "
-                "also only identifies rows, and was left out. To keep it as a feature, use --text."
+                f"{self.names[found[0]]!r} is the id. {others} only identifies rows too, and was "
+                "left out. To keep it as a feature, use --text."
             )
         return found
 

@@ -11,7 +11,13 @@ from manylabel._core.limits import check_limit
 from manylabel.data.names import repeated, tidy
 from manylabel.data.request import Request
 from manylabel.data.source import Source, quote
-from manylabel.data.tables.header import Row, find_header, names_by_position
+from manylabel.data.tables.header import (
+    Row,
+    find_header,
+    is_units_row,
+    may_be_title,
+    names_by_position,
+)
 from manylabel.data.tables.table import CHUNK_CHARACTERS, CHUNK_ROWS, Table, pack
 
 PlacedRow = tuple[int, Row]
@@ -24,24 +30,9 @@ def tables_of_rows(
 ) -> Iterator[Table]:
     """Yield the rows below the header in chunks. ``facts`` are further fields of each table."""
     # A lone "" is how programs write an empty cell in a table of one column.
-    sample = list(
-        islice((row for row in rows if _is_filled(row[1]) or row[1] == [""]), _SAMPLE_ROWS)
-    )
-    filled = [placed for placed in sample if _is_filled(placed[1])]
-    if not filled:
-        raise source.error("there are no rows of data.")
-    start, has_header = find_header([row for _, row in filled], request)
-    place, first = filled[start]
-    if start:
-        title = next(cell for cell in filled[0][1] if cell.strip())
-        source.warn(f"what stands above {unit} {place} was skipped as a title: {quote(title)}.")
-    below = [placed for placed in sample if placed[0] >= place + has_header]
-    header = first if has_header else []
-    # Spreadsheets pad their rows with empty cells, on either side.
-    spans = [_filled_span(row) for _, row in filled[start:]]
-    left, right = min(span[0] for span in spans), min(max(span[1] for span in spans), len(first))
-    if not has_header:
-        left, right = 0, len(first)
+    kept = (placed for placed in rows if _is_filled(placed[1]) or placed[1] == [""])
+    header, below = _split_off_header(source, list(islice(kept, _SAMPLE_ROWS)), request, unit)
+    left, right = _extent(header, [row for _, row in below], request)
     check_limit("features", right - left, f"{source.name}: there are {right - left:,} columns")
     names = _names(source, header[left:right], right - left, request)
 
@@ -49,11 +40,11 @@ def tables_of_rows(
         columns = list(zip(*(row for _, row in chunk), strict=True)) or [()] * len(names)
         places = np.array([place for place, _ in chunk], dtype=np.int64)
         packed = dict(enumerate(map(pack, columns)))
-        return Table(source, names, places, packed, unit=unit, has_header=has_header, **facts)
+        return Table(source, names, places, packed, unit=unit, has_header=bool(header), **facts)
 
     chunk: list[PlacedRow] = []
     size = 0
-    for place, row in _without_total(source, chain(below, rows), len(names), unit):
+    for place, row in _without_total(source, chain(below, kept), len(names), unit):
         if row == header and len(names) > 1:
             source.warn("the header stands here again, and was skipped.", f"{unit} {place}")
             continue
@@ -67,6 +58,42 @@ def tables_of_rows(
             yield table(chunk)
             chunk, size = [], 0
     yield table(chunk)
+
+
+def _split_off_header(
+    source: Source, sample: list[PlacedRow], request: Request, unit: str
+) -> tuple[Row, list[PlacedRow]]:
+    """The header, which is empty if there is none, and the sample's rows of data."""
+    places = [place for place, row in sample if _is_filled(row)]
+    rows = [row for _, row in sample if _is_filled(row)]
+    if not rows:
+        raise source.error("there are no rows of data.")
+    start, has_header = find_header(rows, request)
+    opening = quote(next(cell for cell in rows[0] if cell.strip()))
+    if start:
+        source.warn(f"what stands above {unit} {places[start]} was skipped as a title: {opening}.")
+    if not has_header:
+        if not start and request.header is None and may_be_title(rows[0], rows[1:]):
+            source.warn(
+                f"{opening} was read as data. If it is a title, remove it.", f"{unit} {places[0]}"
+            )
+        return [], [placed for placed in sample if placed[0] >= places[start]]
+    header = rows[start]
+    if rows[start + 1 :] and is_units_row(rows[start + 1], rows[start + 2 :]):
+        start += 1
+        source.warn("this was skipped as a row of units.", f"{unit} {places[start]}")
+    return header, [placed for placed in sample if placed[0] > places[start]]
+
+
+def _extent(header: Row, rows: list[Row], request: Request) -> tuple[int, int]:
+    """Where the table's columns start and stop: spreadsheets pad rows on either side."""
+    spans = [_filled_span(row) for row in (header, *rows) if _is_filled(row)]
+    width = len(header or rows[0])
+    right = min(max(stop for _, stop in spans), width)
+    if header:
+        return min(start for start, _ in spans), right
+    is_known = request.like and names_by_position(request.like, width)
+    return 0, width if is_known or len(rows) == _SAMPLE_ROWS else right
 
 
 def _without_total(

@@ -1,7 +1,7 @@
 """The cells of a file, before any column has a meaning."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
@@ -42,6 +42,13 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.places)
+
+    @property
+    def n_bytes(self) -> int:
+        """About what the table takes once its cells are values."""
+        characters = sum(len(part) for parts in self.packed.values() for part in parts)
+        n_numbers = 0 if self.numbers is None else int(self.numbers.size)
+        return characters + 8 * (len(self) * (1 + len(self.packed)) + n_numbers)
 
     def holds_text(self, column: int) -> bool:
         return column in self.packed
@@ -102,11 +109,16 @@ def number_text(value: float) -> str:
     return "" if value != value else repr(value).removesuffix(".0")
 
 
-def join_tables(chunks: Sequence[Table]) -> Table:
+def join_tables(tables: Iterable[Table]) -> Table:
     """The chunks of one file as one table. Later chunks may have further columns of text."""
-    last = chunks[-1]
+    chunks, n_rows, n_bytes = [], 0, 0
+    for last in tables:
+        chunks.append(last)
+        n_rows, n_bytes = n_rows + len(last), n_bytes + last.n_bytes
+        subject = f"{last.source.name}: the first {n_rows:,} rows"
+        check_limit("rows", n_rows, f"{subject} were read")
+        check_memory(2 * n_bytes, subject, "Use a part of the file.")
     places = np.concatenate([chunk.places for chunk in chunks])
-    check_limit("rows", len(places), f"{last.source.name}: there are {len(places):,} rows")
     packed = {
         column: [
             part for chunk in chunks for part in chunk.packed.get(column) or pack([""] * len(chunk))

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import math
 import re
 import warnings
 from collections import Counter
@@ -12,7 +13,7 @@ from scipy import sparse
 
 from manylabel._core.limits import check_limit
 from manylabel.data.formats.name_lists import find_label_list, read_name_list
-from manylabel.data.names import fold, tidy
+from manylabel.data.names import fold, tidy, usual_spellings
 from manylabel.data.request import Request
 from manylabel.data.source import quote
 from manylabel.data.tables.labelling import Labelling
@@ -117,18 +118,18 @@ def split_cells(
                 cell: [part for piece in parts for part in split.get(piece, [piece])]
                 for cell, parts in pieces.items()
             }
-    tags = pieces | listed
-    return {cell: list(filter(None, map(tidy, tags[cell]))) for cell in cells}, doubts
+    pieces |= listed
+    return {cell: list(filter(None, map(tidy, pieces[cell]))) for cell in cells}, doubts
 
 
 def merge_spellings(spellings: Counter[str]) -> tuple[list[str], dict[str, int]]:
     """Sorted names, each in its commonest spelling, and the position that each spelling has."""
-    usual: dict[str, str] = {}
-    for spelling, _ in spellings.most_common():
-        usual.setdefault(spelling.casefold(), spelling)
-    keys = sorted(usual, key=lambda key: (0, int(key), key) if _is_whole(key) else (1, 0, key))
-    position = {key: at for at, key in enumerate(keys)}
-    return [usual[key] for key in keys], {tag: position[tag.casefold()] for tag in spellings}
+    usual = usual_spellings(spellings)
+    names = sorted(
+        set(usual.values()), key=lambda tag: (int(tag) if _is_whole(tag) else math.inf, fold(tag))
+    )
+    position = {name: at for at, name in enumerate(names)}
+    return names, {tag: position[name] for tag, name in usual.items()}
 
 
 def _parts_are_tags(splits: Sequence[list[str]], alone: set[str]) -> bool:
