@@ -10,6 +10,17 @@ from manylabel._core.errors import InputError
 from manylabel._core.types import Array, Matrix, Seed
 
 
+class BadCellError(InputError):
+    """X holds a value that the built-in learners cannot take. Arguments: value, row, column."""
+
+    def __str__(self) -> str:
+        value, row, column = self.args
+        return (
+            f"X holds {value} in row {row}, column {column}. Impute it first, use Tagger, "
+            "or give a scikit-learn estimator that accepts it."
+        )
+
+
 def count_rows(X: Matrix) -> int:
     return int(X.shape[0]) if hasattr(X, "shape") else len(X)
 
@@ -25,7 +36,7 @@ def take_rows(X: Matrix, rows: Array | slice) -> Matrix:
     return X[rows]
 
 
-def check_numeric(X: Matrix) -> Matrix:
+def check_numeric(X: Matrix, n_features: int | None = None) -> Matrix:
     """``X`` as a finite float array or canonical CSR array, copied only if it is not one."""
     columns = getattr(X, "columns", None)
     if sparse.issparse(X):
@@ -33,6 +44,8 @@ def check_numeric(X: Matrix) -> Matrix:
         values = X.data
     else:
         X = values = _float_array(X)
+    if n_features not in (None, X.shape[1]):
+        raise InputError(f"X has {X.shape[1]} features, but the model is expecting {n_features}.")
     # NaN and infinity both reach an extreme, and this needs no temporary of X's size.
     if values.size and not np.isfinite([values.min(), values.max()]).all():
         first = int(np.argmin(np.isfinite(values)))
@@ -40,18 +53,15 @@ def check_numeric(X: Matrix) -> Matrix:
             row, column = np.searchsorted(X.indptr, first, "right") - 1, X.indices[first]
         else:
             row, column = divmod(first, X.shape[1])
-        raise InputError(
-            f"X holds {'NaN' if np.isnan(values.flat[first]) else 'infinity'} in row {row}, column "
-            f"{column if columns is None else repr(columns[column])}. Impute it first, use Tagger, "
-            "or give a scikit-learn estimator that accepts it."
-        )
+        name = str(column) if columns is None else repr(columns[column])
+        raise BadCellError("NaN" if np.isnan(values.flat[first]) else "infinity", int(row), name)
     return X
 
 
 def _canonical_csr(X: Matrix) -> Matrix:
     if X.ndim != 2 or X.dtype.kind == "c":
         raise InputError(f"X must be a real matrix, not {X.dtype} with the shape {X.shape}.")
-    X = sparse.csr_array(X)
+    X = X if type(X) is sparse.csr_array else sparse.csr_array(X)
     indices = X.indices
     if (np.diff(X.indptr) < 0).any() or (
         indices.size and not 0 <= indices.min() <= indices.max() < X.shape[1]

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from numbers import Integral
 from typing import TypeVar
 
@@ -37,23 +38,25 @@ def run_tasks(
     travels once. A ``description`` turns on a progress bar.
     """
     with progress_bar(description or "", len(tasks), show=description is not None) as advance:
-        for result in _on_threads(function, shared, tasks, count_workers(n_jobs)):
+        for result in run_on_threads(partial(function, shared), tasks, n_jobs):
             advance(1)
             yield result
 
 
-def _on_threads(
-    function: Callable[[Shared, Task], Result], shared: Shared, tasks: Sequence[Task], threads: int
+def run_on_threads(
+    function: Callable[[Task], Result], tasks: Sequence[Task], n_jobs: int | None
 ) -> Iterator[Result]:
+    """Yield ``function(task)`` for each task, in order, and always in this process."""
+    threads = count_workers(n_jobs)
     if min(threads, len(tasks)) <= 1:
-        yield from (function(shared, task) for task in tasks)
+        yield from map(function, tasks)
         return
     # joblib's own pool polls every 10 ms, which is longer than many whole fits.
     pool = ThreadPoolExecutor(threads)
     pending: deque[Future[Result]] = deque()
     try:
         for task in tasks:
-            pending.append(pool.submit(function, shared, task))
+            pending.append(pool.submit(function, task))
             if len(pending) > 4 * threads:  # Bounds the finished results that wait their turn.
                 yield pending.popleft().result()
         while pending:

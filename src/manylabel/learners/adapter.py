@@ -1,0 +1,240 @@
+"""Any scikit-learn classifier or pipeline as a learner: a clone of it for each problem."""
+
+import inspect
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone, is_regressor
+
+from manylabel._core.checks import count_rows, take_rows
+from manylabel._core.errors import InputError
+from manylabel._core.storable import expect, storable
+from manylabel._core.types import Array, Matrix
+from manylabel.learners.bank import MARGIN_SLOPE, ChainState, Scorer
+from manylabel.learners.base import Solution, Workers
+from manylabel.learners.problems import Batch
+
+
+@storable
+@dataclass(frozen=True)
+class FittedClone:
+    """A classifier, and the pipeline steps before it. A chain's labels join between the two."""
+
+    head: Any
+    classifier: Any
+
+    def __post_init__(self) -> None:
+        expect(self.head is None or hasattr(self.head, "transform"), "a transformer")
+        expect(hasattr(self.classifier, "predict"), "a classifier")
+
+    @property
+    def gives_probabilities(self) -> bool:
+        return hasattr(self.classifier, "predict_proba") or not hasattr(
+            self.classifier, "decision_function"
+        )
+
+    def class_scores(self, X: Matrix, links: Array | None = None) -> Array:
+        """Probabilities or margins, with a column for each class that the classifier saw."""
+        X = _join(X if self.head is None else self.head.transform(X), links)
+        if hasattr(self.classifier, "predict_proba"):
+            scores = self.classifier.predict_proba(X)
+        elif hasattr(self.classifier, "decision_function"):
+            scores = self.classifier.decision_function(X)
+            scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+        else:
+            scores = np.asarray(self.classifier.predict(X))[:, None] == self.classifier.classes_
+        if np.isnan(scores := np.asarray(scores, np.float64)).any():
+            raise InputError(f"{self.classifier!r} gave NaN as a score. Try another estimator.")
+        return scores
+
+
+def fit_clone(
+    estimator: Any,
+    X: Matrix,
+    rows: Array,
+    y: Array,
+    weights: Array | None,
+    *,
+    links: Array | None = None,
+    seed: int | None = None,
+) -> FittedClone:
+    """Fit a clone on ``rows``, which may repeat. ``y`` and ``links`` hold just those rows."""
+    head, classifier = _split(_seeded_clone(estimator, seed))
+    X = take_rows(X, rows)
+    X = _join(X if head is None else head.fit_transform(X, y), links)
+    classifier.fit(X, y, **_weight_argument(classifier.fit, weights, rows))
+    return FittedClone(head, classifier)
+
+
+@storable
+@dataclass(frozen=True)
+class CloneScorer(Scorer):
+    """A fitted clone for each problem, or None where its target is constant."""
+
+    clones: list[FittedClone | None]
+
+    def __post_init__(self) -> None:
+        expect(all(isinstance(fit, FittedClone | None) for fit in self.clones), "fitted clones")
+
+    @property
+    def n_problems(self) -> int:
+        return len(self.clones)
+
+    @property
+    def gives_probabilities(self) -> bool:
+        return next((fit.gives_probabilities for fit in self.clones if fit), True)
+
+    def check_inputs(self, n_features: int | None, n_links: int) -> None:
+        """scikit-learn's estimators check their own inputs when they predict."""
+
+    def score(self, problem: int, X: Matrix, links: Array | None = None) -> Array:
+        fit = self.clones[problem]
+        return np.zeros(count_rows(X)) if fit is None else fit.class_scores(X, links)[:, 1]
+
+    def scores(self, X: Matrix) -> Array:
+        return np.column_stack([self.score(problem, X) for problem in range(self.n_problems)])
+
+    def start_chains(self, X: Matrix, n_labels: int) -> Iterator[ChainState]:
+        for first in range(0, self.n_problems, n_labels):
+            yield _CloneChain(self, first, X)
+
+
+@dataclass
+class _CloneChain:
+    scorer: CloneScorer
+    first_problem: int
+    X: Matrix
+    revealed: list[Array] = field(default_factory=list)
+
+    def score(self, label: int) -> Array:
+        links = np.column_stack(self.revealed) if self.revealed else None
+        return self.scorer.score(self.first_problem + label, self.X, links)
+
+    def reveal(self, label: int, values: Array) -> None:
+        self.revealed.append(values)
+
+    def take(self, rows: Array) -> ChainState:
+        revealed = [values[rows] for values in self.revealed]
+        return replace(self, X=take_rows(self.X, rows), revealed=revealed)
+
+
+def solve(estimator: Any, batch: Batch, problems: Array, workers: Workers) -> Solution:
+    """Fit a clone on each of ``problems``."""
+    if not (hasattr(estimator, "fit") and hasattr(estimator, "get_params")) or (
+        isinstance(estimator, type)
+        or (hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator))
+    ):
+        raise InputError(
+            "estimator must be a learner such as Logistic(), or a scikit-learn classifier, "
+            f"not {estimator!r}."
+        )
+    clones: list[FittedClone | None] = [None] * batch.n_problems
+    for problem, fit in zip(
+        problems, workers.map(_fit_problem, (estimator, batch), list(problems)), strict=True
+    ):
+        clones[problem] = fit
+    return _solution(clones)
+
+
+def update(estimator: Any, earlier: CloneScorer | None, batch: Batch, workers: Workers) -> Solution:
+    """Pass each problem's rows to its clone's ``partial_fit``, leaving ``earlier`` unchanged."""
+    clones = [None] * batch.n_problems if earlier is None else earlier.clones
+    tasks = list(enumerate(clones))
+    return _solution(list(workers.map(_update_problem, (estimator, batch), tasks)))
+
+
+def _solution(clones: list[FittedClone | None]) -> Solution:
+    scorer = CloneScorer(clones)
+    return Solution(scorer, 1.0 if scorer.gives_probabilities else MARGIN_SLOPE)
+
+
+def _fit_problem(shared: tuple[Any, Batch], problem: int) -> FittedClone:
+    estimator, batch = shared
+    rows, y, links = _rows_of_problem(batch, problem)
+    seed = None if batch.seed is None else batch.seed + problem
+    return fit_clone(estimator, batch.X, rows, y, batch.weights, links=links, seed=seed)
+
+
+def _update_problem(
+    shared: tuple[Any, Batch], task: tuple[int, FittedClone | None]
+) -> FittedClone | None:
+    (estimator, batch), (problem, fit) = shared, task
+    rows, y, links = _rows_of_problem(batch, problem)
+    if not len(rows):
+        return fit
+    seed = None if batch.seed is None else batch.seed + problem
+    classifier = _seeded_clone(estimator, seed) if fit is None else deepcopy(fit.classifier)
+    weights = _weight_argument(classifier.partial_fit, batch.weights, rows)
+    with np.errstate(divide="ignore", invalid="ignore"):  # So far there may be one class only.
+        classifier.partial_fit(_join(take_rows(batch.X, rows), links), y, classes=[0, 1], **weights)
+    return FittedClone(None, classifier)
+
+
+def _rows_of_problem(batch: Batch, problem: int) -> tuple[Array, Array, Array | None]:
+    counts = batch.signed_counts(problem)
+    rows = np.repeat(np.arange(batch.n_samples), np.abs(counts))
+    visible = batch.visible_links(problem)
+    links = None if batch.links is None else batch.links[rows][:, visible].toarray()
+    return rows, (counts[rows] > 0).astype(np.int64), links
+
+
+def _seeded_clone(estimator: Any, seed: int | None) -> Any:
+    copy = clone(estimator)
+    if seed is not None:
+        unseeded = [
+            name
+            for name, value in copy.get_params().items()
+            if name.rpartition("__")[2] == "random_state" and value is None
+        ]
+        copy.set_params(**dict.fromkeys(unseeded, int(seed) % 2**31))
+    return copy
+
+
+def _split(estimator: Any) -> tuple[Any, Any]:
+    """A pipeline's transformers and its last step, looking inside a nested pipeline too."""
+    from sklearn.pipeline import Pipeline
+
+    steps = []
+    while type(estimator) is Pipeline:
+        *earlier, (_, estimator) = estimator.steps
+        steps += [step for _, step in earlier if step not in (None, "passthrough")]
+    head = Pipeline([(f"step{place}", step) for place, step in enumerate(steps)])
+    return (head if steps else None), estimator
+
+
+def _weight_argument(fit: Any, weights: Array | None, rows: Array) -> dict[str, Array]:
+    if weights is None:
+        return {}
+    parameters = inspect.signature(fit).parameters
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    if "sample_weight" not in parameters and not takes_any:
+        raise InputError(
+            f"{type(fit.__self__).__name__} does not take sample_weight. "
+            "Leave the weights out, or use an estimator that takes them."
+        )
+    return {"sample_weight": weights[rows]}
+
+
+def _join(X: Matrix, links: Array | None) -> Matrix:
+    """``X`` with a chain's labels as further columns, in the same kind of container."""
+    if links is None or not links.shape[1]:
+        return X
+    if sparse.issparse(X):
+        return sparse.hstack([X, sparse.csr_array(links)], format="csr")
+    if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
+        columns = {f"__link{place}": link.astype(float) for place, link in enumerate(links.T)}
+        if not hasattr(X, "iloc"):
+            return X.hstack(type(X)(columns))
+        import pandas as pd
+
+        return pd.concat([X, pd.DataFrame(columns, index=X.index)], axis=1)
+    if (X := np.asarray(X)).ndim != 2:
+        raise InputError(
+            "A chain adds labels as columns, so texts need a Pipeline as the estimator, "
+            "with the vectoriser before its last step."
+        )
+    return np.hstack([X, links.astype(np.int8)])

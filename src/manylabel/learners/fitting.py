@@ -1,0 +1,95 @@
+"""From any learner and a batch to banks: the part that is the same for every learner."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from manylabel._core.errors import list_names
+from manylabel._core.types import Array
+from manylabel.learners import adapter
+from manylabel.learners.bank import CERTAIN, Bank
+from manylabel.learners.base import Learner, Solution, Workers
+from manylabel.learners.problems import Batch
+from manylabel.learners.sigmoid import fit_sigmoid
+
+CALIBRATION_FOLDS = 5
+
+
+def fit_bank(estimator: Any, batch: Batch, workers: Workers) -> Bank:
+    """Fit a built-in learner or a scikit-learn classifier on every problem of ``batch``."""
+    return fit_banks([estimator], batch, workers)[0]
+
+
+def fit_banks(grid: Sequence[Any], batch: Batch, workers: Workers) -> list[Bank]:
+    """A bank for each estimator. Settings of one built-in learner share their work."""
+    banks = _fit_uncalibrated(grid, batch, workers)
+    return [
+        _calibrate(bank, estimator, batch, workers)
+        if isinstance(estimator, Learner) and estimator.calibrate
+        else bank
+        for estimator, bank in zip(grid, banks, strict=True)
+    ]
+
+
+def settle_constants(solution: Solution, positives: Array, negatives: Array) -> Bank:
+    """A bank in which a problem with one class predicts it. One with no rows has offset 0."""
+    certain = CERTAIN * (np.sign(positives) - np.sign(negatives))
+    return Bank(solution.scorer, solution.slope * ((positives > 0) & (negatives > 0)), certain)
+
+
+def _fit_uncalibrated(grid: Sequence[Any], batch: Batch, workers: Workers) -> list[Bank]:
+    positives, negatives = batch.class_sizes()
+    problems = np.flatnonzero((positives > 0) & (negatives > 0))
+    kind = type(grid[0])
+    if issubclass(kind, Learner) and all(type(estimator) is kind for estimator in grid):
+        solutions = kind._solve(grid, batch, problems, workers)
+    elif len(grid) > 1:
+        return [_fit_uncalibrated([estimator], batch, workers)[0] for estimator in grid]
+    else:
+        solutions = [adapter.solve(grid[0], batch, problems, workers)]
+    for estimator, solution in zip(grid, solutions, strict=True):
+        if solution.unconverged:
+            names = dict.fromkeys(map(batch.describe, sorted(solution.unconverged)))
+            warnings.warn(
+                f"{estimator!r} did not converge for the labels {list_names(names)}. "
+                "Scale the features, or lower C.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+    if batch.rival is None:  # A label with no known row predicts 0; a pair with none abstains.
+        negatives = np.where(positives == 0, 1, negatives)
+    return [settle_constants(solution, positives, negatives) for solution in solutions]
+
+
+def _calibrate(bank: Bank, learner: Learner, batch: Batch, workers: Workers) -> Bank:
+    """Replace each fixed sigmoid by one fitted to margins from folds that left the row out."""
+    fold_of_row = np.random.default_rng(0).permutation(batch.n_samples) % CALIBRATION_FOLDS
+    folded = batch.without_each_fold(fold_of_row, CALIBRATION_FOLDS)
+    (fold_bank,) = _fit_uncalibrated([learner], folded, workers)
+    margins = _held_out_margins(fold_bank, folded, fold_of_row)
+    slope, offset = bank.slope.copy(), bank.offset.copy()
+    for problem in np.flatnonzero(slope):
+        slope[problem], offset[problem] = fit_sigmoid(
+            margins[:, problem], batch.signed_weights(int(problem))
+        )
+    return Bank(bank.scorer, slope, offset)
+
+
+def _held_out_margins(bank: Bank, folded: Batch, fold_of_row: Array) -> Array:
+    n_problems = folded.n_problems // CALIBRATION_FOLDS
+    margins = np.empty((folded.n_samples, n_problems), np.float32)
+    n_chunks = 1 + folded.n_samples * bank.scorer.cells_per_row // 2**23
+    for rows in np.array_split(np.arange(folded.n_samples), min(n_chunks, folded.n_samples)):
+        if folded.links is None or folded.orders is None:
+            scores = bank.scorer.scores(folded.X[rows])
+        else:
+            truth = folded.links[rows].toarray().astype(bool)
+            scores = bank.scorer.follow_chains(folded.X[rows], folded.orders, bank.cuts, truth)
+        # A fold that saw one class says so with a margin of 1, which keeps the fit finite.
+        scores = np.where(bank.slope > 0, scores, np.sign(bank.offset))
+        by_fold = scores.reshape(len(rows), CALIBRATION_FOLDS, n_problems)
+        margins[rows] = by_fold[np.arange(len(rows)), fold_of_row[rows]]
+    return margins

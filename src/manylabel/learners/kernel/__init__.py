@@ -1,0 +1,1 @@
+"""Kernel models, which share one distance matrix among all problems."""

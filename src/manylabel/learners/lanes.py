@@ -1,0 +1,205 @@
+"""A vector of 16 float32 lanes, as a value that kernels can compute with.
+
+It is LLVM's ``<16 x float>``, which LLVM lowers to whatever SIMD the processor has. It takes
+``+ - * /`` with another vector or a number, and the functions below. No lane affects another.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from manylabel._core.types import Array
+
+LANES = 16
+Lanes: TypeAlias = Any
+
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_INTEGERS = ir.VectorType(ir.IntType(32), LANES)
+_CACHE_LINE = 64
+
+
+def aligned_zeros(*shape: int) -> Array:
+    """Float32 zeros that start on a cache line, so that no vector straddles two."""
+    return _align(np.zeros(math.prod(shape) + LANES, np.float32), shape)
+
+
+def aligned_empty(*shape: int) -> Array:
+    return _align(np.empty(math.prod(shape) + LANES, np.float32), shape)
+
+
+def aligned(array: Array) -> Array:
+    """A float32 ``array`` as `aligned_zeros` would lay it out, copied only if it is not."""
+    if array.flags.carray and array.ctypes.data % _CACHE_LINE == 0:
+        return array
+    copy = aligned_empty(*array.shape)
+    copy[...] = array
+    return copy
+
+
+def _align(buffer: Array, shape: tuple[int, ...]) -> Array:
+    start = -buffer.ctypes.data % _CACHE_LINE // buffer.itemsize
+    return buffer[start : start - LANES].reshape(shape)
+
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    pass
+
+
+_lanes = _LanesType("Lanes")
+register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
+
+
+def _broadcast(builder: Any, scalar: Any) -> Any:
+    first = builder.insert_element(_FLOATS(ir.Undefined), scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, _INTEGERS([0] * LANES))
+
+
+def _as_vectors(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    return [
+        value
+        if kind == _lanes
+        else _broadcast(builder, context.cast(builder, value, kind, types.float32))
+        for kind, value in zip(signature.args, values, strict=True)
+    ]
+
+
+def _define_operator(operators: list[Any], instruction: str) -> None:
+    def result_type(left: Any, right: Any) -> Any:
+        return _lanes if _lanes in (left, right) else None
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        left, right = _as_vectors(context, builder, signature, values)
+        return getattr(builder, instruction)(left, right, flags=["contract"])  # Allows FMA.
+
+    for function in operators:
+        type_callable(function)(lambda context: result_type)
+        for kinds in (_lanes, _lanes), (_lanes, types.Number), (types.Number, _lanes):
+            lower_builtin(function, *kinds)(emit)
+
+
+_define_operator([operator.add, operator.iadd], "fadd")
+_define_operator([operator.sub, operator.isub], "fsub")
+_define_operator([operator.mul, operator.imul], "fmul")
+_define_operator([operator.truediv], "fdiv")
+
+
+def _elementwise(emit: Callable[..., Any], *kinds: Any, result: Any = _lanes) -> Any:
+    """The signature and code of a function whose arguments are vectors or numbers."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return emit(builder, *_as_vectors(context, builder, signature, values))
+
+    return result(*kinds), generate
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    cells = context.make_array(signature.args[0])(context, builder, values[0]).data
+    position = context.cast(builder, values[1], signature.args[1], types.intp)
+    return builder.gep(builder.bitcast(cells, _FLOATS.as_pointer()), [position])
+
+
+def _holds_lanes(array: Any) -> bool:
+    return isinstance(array, types.Array) and array.dtype == types.float32 and array.layout == "C"
+
+
+def _call(builder: Any, name: str, *vectors: Any) -> Any:
+    kind = ir.FunctionType(_FLOATS, [_FLOATS] * len(vectors))
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32")
+    return builder.call(function, vectors)
+
+
+def _intrinsic(definition: Callable[..., Any]) -> Callable[..., Lanes]:
+    return intrinsic(definition)  # type: ignore[no-any-return]
+
+
+@_intrinsic
+def load(_: Any, array: Any, position: Any) -> Any:
+    """The vector at ``position``, counted in vectors: a row of an ``(n, LANES)`` array."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values), align=4)
+
+    return (_lanes(array, position), generate) if _holds_lanes(array) else None
+
+
+@_intrinsic
+def store(_: Any, array: Any, position: Any, vector: Any) -> Any:
+    """Write ``vector`` where `load` reads it."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, signature, values), align=4)
+
+    return (types.void(array, position, vector), generate) if _holds_lanes(array) else None
+
+
+@_intrinsic
+def splat(_: Any, number: Any) -> Any:
+    """``number`` in every lane."""
+    return _elementwise(lambda builder, vector: vector, number)
+
+
+@_intrinsic
+def if_greater(_: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+    """``then`` in the lanes where ``left > right``, and ``otherwise`` in the rest."""
+
+    def emit(builder: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", left, right), then, otherwise)
+
+    return _elementwise(emit, left, right, then, otherwise)
+
+
+def _maximum(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", left, right), left, right)
+
+
+@_intrinsic
+def maximum(_: Any, left: Any, right: Any) -> Any:
+    return _elementwise(_maximum, left, right)
+
+
+@_intrinsic
+def absolute(_: Any, vector: Any) -> Any:
+    return _elementwise(lambda builder, vector: _call(builder, "fabs", vector), vector)
+
+
+@_intrinsic
+def any_nonzero(_: Any, vector: Any) -> Any:
+    def emit(builder: Any, vector: Any) -> Any:
+        nonzero = builder.fcmp_unordered("!=", vector, _FLOATS([0.0] * LANES))
+        bits = builder.bitcast(nonzero, ir.IntType(LANES))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return _elementwise(emit, vector, result=types.boolean)
+
+
+# 2**f on [-1/2, 1/2], interpolated at Chebyshev points, lowest power first.
+_EXP2 = np.polynomial.Chebyshev.interpolate(np.exp2, 5, domain=[-0.5, 0.5]).convert(
+    kind=np.polynomial.Polynomial
+)
+
+
+@_intrinsic
+def exp_of_negative(_: Any, vector: Any) -> Any:
+    """``exp(-vector)`` for ``vector >= 0``, to six digits. It stops at 1e-18, short of denormals."""
+
+    def emit(builder: Any, vector: Any) -> Any:
+        def constant(number: float) -> Any:
+            return _FLOATS([float(np.float32(number))] * LANES)
+
+        power = _maximum(builder, builder.fmul(vector, constant(-np.log2(np.e))), constant(-60))
+        whole = _call(builder, "rint", power)
+        fraction = builder.fsub(power, whole)
+        mantissa = constant(_EXP2.coef[-1])
+        for coefficient in _EXP2.coef[-2::-1]:
+            mantissa = _call(builder, "fmuladd", mantissa, fraction, constant(coefficient))
+        exponent = builder.shl(builder.fptosi(whole, _INTEGERS), _INTEGERS([23] * LANES))
+        return builder.bitcast(builder.add(builder.bitcast(mantissa, _INTEGERS), exponent), _FLOATS)
+
+    return _elementwise(emit, vector)

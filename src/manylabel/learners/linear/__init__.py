@@ -1,0 +1,1 @@
+"""Linear models, solved many problems at a time in SIMD lanes."""

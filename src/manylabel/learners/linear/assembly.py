@@ -1,0 +1,79 @@
+"""Gathering solved blocks into one scorer, pruned if it is wide."""
+
+import numpy as np
+from scipy import sparse
+
+from manylabel._core.limits import check_memory
+from manylabel._core.types import Array, Sparse
+from manylabel.learners.base import Solution
+from manylabel.learners.lanes import aligned_zeros
+from manylabel.learners.linear.blocks import LinearJob, Setting
+from manylabel.learners.linear.scorer import LinearScorer, padded_width
+
+# With prune="auto", a model of more weights than this (128 MiB) is pruned at this level.
+WIDE_MODEL, AUTO_PRUNE = 2**25, 0.01
+
+
+class Assembly:
+    """The weights of one setting, as its blocks arrive."""
+
+    def __init__(self, job: LinearJob, setting: Setting, prune: float | str) -> None:
+        self.design, self.centre = job.design, job.centre(setting)
+        n_features, n_problems = len(self.centre), job.batch.n_problems
+        wide = n_features * n_problems > WIDE_MODEL
+        self.prune = (AUTO_PRUNE if wide else 0.0) if isinstance(prune, str) else prune
+        dtype = np.dtype(np.float64 if job.needs_float64(setting) else np.float32)
+        n_rows = job.batch.n_links + (len(self.design.features) if self.prune else n_features)
+        check_memory(
+            n_rows * n_problems * dtype.itemsize,
+            f"The weights of {n_problems:,} problems over {n_rows:,} features",
+            "Use fewer features or labels, or BinaryRelevance.",
+        )
+        self.pruned: list[tuple[Array, Sparse]] = []
+        shape = 0 if self.prune else n_features, padded_width(n_problems)
+        self.weights = aligned_zeros(*shape) if dtype == np.float32 else np.zeros(shape)
+        self.link_weights = np.zeros((job.batch.n_links, n_problems), dtype)
+        self.intercepts = np.zeros(n_problems)
+        self.unconverged: list[int] = []
+
+    def add(self, problems: Array, solved: Array, converged: Array) -> None:
+        features = self.design.features
+        own = solved[: len(features)]
+        self.link_weights[:, problems], self.intercepts[problems] = (
+            solved[len(own) : -1],
+            solved[-1],
+        )
+        self.unconverged += problems[~converged].tolist()
+        if not self.prune:
+            self.weights[features[:, None], problems] = own
+            return
+        # A weight goes if it cannot move a margin by `prune`. Its mean effect joins the intercept.
+        dropped = np.abs(own) * self.design.extents[:, None] < self.prune
+        self.intercepts[problems] += self.design.mean[: len(own)] @ (own * dropped)
+        self.pruned.append((problems, sparse.csc_array(own * ~dropped)))
+
+    def solution(self, slope: float) -> Solution:
+        weights = self._pruned_weights() if self.prune else self.weights
+        scorer = LinearScorer(self.centre, weights, self.link_weights, self.intercepts)
+        return Solution(scorer, slope, self.unconverged)
+
+    def _pruned_weights(self) -> Sparse:
+        shape = len(self.centre), self.weights.shape[1]
+        n_kept = sum(block.nnz for _, block in self.pruned)
+        if 2 * n_kept > shape[0] * shape[1]:  # With its indices, sparse would be the larger.
+            weights = np.zeros(shape, self.weights.dtype)
+            for problems, block in self.pruned:
+                weights[self.design.features[:, None], problems] = block.toarray()
+            return weights
+        lengths = np.zeros(shape[1], np.int64)
+        for problems, block in self.pruned:
+            lengths[problems] = np.diff(block.indptr)
+        index = np.int32 if n_kept < 2**31 else np.int64
+        starts = np.concatenate([[0], np.cumsum(lengths)]).astype(index)
+        rows, values = np.empty(n_kept, index), np.empty(n_kept, self.weights.dtype)
+        while self.pruned:  # Each block is freed as it is copied, which lowers the peak.
+            problems, block = self.pruned.pop()
+            cells = np.repeat(starts[problems] - block.indptr[:-1], lengths[problems])
+            cells += np.arange(block.nnz, dtype=index)
+            rows[cells], values[cells] = self.design.features[block.indices], block.data
+        return sparse.csc_array((values, rows, starts), shape=shape).tocsr()

@@ -1,0 +1,227 @@
+"""X and a chain's labels, laid out once for the lanes and shared by every thread."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from manylabel._core.jit import kernel
+from manylabel._core.types import Array, Matrix, Sparse
+from manylabel.learners.linear import products
+
+# Below this share of non-zeros, the sparse products are the faster ones.
+_SPARSE_DENSITY = 0.15
+
+
+@dataclass(frozen=True)
+class PackedRows:
+    """A CSR matrix in the types that the kernels take."""
+
+    starts: Array
+    columns: Array
+    values: Array
+
+    @classmethod
+    def of(cls, X: Sparse) -> "PackedRows":
+        columns = X.indices.astype(np.int32, copy=False).view(np.uint32)
+        return cls(X.indptr.astype(np.uint64), plain(columns), plain(X.data, np.float32))
+
+    def take(self, rows: Array) -> "PackedRows":
+        starts = self.starts.view(np.int64)
+        lengths = starts[rows + 1] - starts[rows]
+        kept = np.concatenate([[0], np.cumsum(lengths)])
+        cells = np.repeat(starts[rows] - kept[:-1], lengths) + np.arange(kept[-1])
+        return PackedRows(kept.view(np.uint64), self.columns[cells], self.values[cells])
+
+
+@dataclass(frozen=True)
+class Design:
+    """The float32 matrix ``[X - centre | links]``, without the columns of X that are empty.
+
+    Attributes
+    ----------
+    dense, packed
+        The matrix is the sum of the two; either may be missing.
+    rows : array of shape (n_samples,)
+        Which row of the batch each row is. Sorted by length, sparse rows mispredict few branches.
+    features : array of shape (n_kept,)
+        Which column of X each column is. The links follow.
+    centre : array of shape (n_features,)
+        Subtracted in float64, so that a column such as a timestamp keeps its digits.
+    mean, variance : arrays of shape (n_columns,)
+    extents : array of shape (n_kept,)
+        The largest magnitude in each column of X.
+    """
+
+    dense: Array | None
+    packed: PackedRows | None
+    rows: Array
+    features: Array
+    centre: Array
+    mean: Array
+    variance: Array
+    extents: Array
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.mean)
+
+    @property
+    def n_cells(self) -> int:
+        dense = 0 if self.dense is None else self.dense.size
+        return dense + (0 if self.packed is None else len(self.packed.values))
+
+    def multiply(self, weights: Array, out: Array) -> None:
+        """``out = design @ weights``."""
+        if self.dense is not None:
+            products.multiply_dense(self.dense, weights, out)
+        if (packed := self.packed) is not None:
+            add = self.dense is not None
+            products.multiply_sparse(
+                packed.starts, packed.columns, packed.values, weights, out, add
+            )
+
+    def add_transposed(self, by_row: Array, out: Array) -> None:
+        """``out += design.T @ by_row``."""
+        if self.dense is not None:
+            products.add_transposed_dense(self.dense, by_row, out)
+        if (packed := self.packed) is not None:
+            products.add_transposed_sparse(
+                packed.starts, packed.columns, packed.values, by_row, out
+            )
+
+    def add_transposed_squares(self, by_row: Array, out: Array) -> None:
+        """``out += (design ** 2).T @ by_row``, squaring a few rows at a time."""
+        step = max(1, len(self.rows) * 2**17 // max(self.n_cells, 1))
+        for top in range(0, len(self.rows), step):
+            rows = slice(top, top + step)
+            if self.dense is not None:
+                products.add_transposed_dense(self.dense[rows] ** 2, by_row[rows], out)
+            if (packed := self.packed) is not None:
+                starts = packed.starts[top : top + step + 1]
+                cells = slice(starts[0], starts[-1])
+                columns, squares = packed.columns[cells], packed.values[cells] ** 2
+                products.add_transposed_sparse(
+                    starts - starts[0], columns, squares, by_row[rows], out
+                )
+
+    def take(self, rows: Array) -> "Design":
+        return replace(
+            self,
+            dense=None if self.dense is None else self.dense[rows],
+            packed=None if self.packed is None else self.packed.take(rows),
+            rows=self.rows[rows],
+        )
+
+
+def plain(array: Array, dtype: type | None = None) -> Array:
+    """``array`` as contiguous and writable, since Numba compiles anew for every other kind."""
+    array = np.ascontiguousarray(array, dtype)
+    return array if array.flags.writeable else array.copy()
+
+
+def lay_out(X: Matrix, links: Sparse | None) -> Design:
+    """Prepare checked features, and a chain's labels if there are any."""
+    if not sparse.issparse(X):
+        some = X[:: 1 + len(X) // 256]
+        if np.count_nonzero(some) < _SPARSE_DENSITY * some.size:
+            X = sparse.csr_array(X)
+    # Values too large for float32 become infinite. Their extent sends them to the float64 solver.
+    with np.errstate(over="ignore", invalid="ignore"):
+        design = _lay_out_sparse(X, links) if sparse.issparse(X) else _lay_out_dense(X, links)
+    if links is None:
+        return design
+    share = np.bincount(links.indices, minlength=links.shape[1]) / links.shape[0]
+    return replace(
+        design,
+        mean=np.concatenate([design.mean, share]),
+        variance=np.concatenate([design.variance, share * (1 - share)]),
+    )
+
+
+def _lay_out_dense(X: Array, links: Sparse | None) -> Design:
+    n_samples, n_features = X.shape
+    centre = X.mean(axis=0, dtype=np.float64)
+    dense = np.empty(X.shape, np.float32)
+    np.subtract(X, centre, out=dense, casting="same_kind")
+    variance = np.einsum("ij,ij->j", dense, dense) / n_samples
+    packed = None
+    if links is not None:
+        packed = PackedRows.of(links)
+        packed = replace(packed, columns=packed.columns + np.uint32(n_features))
+    extents = np.maximum(-dense.min(axis=0), dense.max(axis=0))
+    rows, features = np.arange(n_samples), np.arange(n_features)
+    return Design(dense, packed, rows, features, centre, np.zeros(n_features), variance, extents)
+
+
+def _lay_out_sparse(X: Sparse, links: Sparse | None) -> Design:
+    n_samples, n_features = X.shape
+    starts, columns = X.indptr.astype(np.int64), plain(X.indices, np.int32)
+    moments = np.tile([0, 0, 0, np.inf, -np.inf], (n_features, 1))
+    values = plain(X.data)
+    _add_moments(columns, values, moments)
+    count, total, squares, lowest, highest = moments.T
+    mean, mean_square = total / n_samples, squares / n_samples
+    centre = np.where(count == n_samples, mean, 0.0)  # Centring any other column would fill it.
+    features = np.flatnonzero(count)
+    place = np.zeros(n_features, np.uint32)
+    place[features] = np.arange(len(features))
+
+    lengths = own_lengths = np.diff(starts)
+    if links is not None:
+        lengths = lengths + np.diff(links.indptr)
+    rows = np.argsort(np.minimum(lengths, 2**16 - 1).astype(np.uint16), kind="stable")
+    new_starts = np.concatenate([[0], np.cumsum(lengths[rows])])
+    new_columns, new_values = (np.empty(new_starts[-1], kind) for kind in (np.uint32, np.float32))
+    destination = np.empty(n_samples, np.int64)
+    destination[rows] = new_starts[:-1]
+    _copy_rows(starts, columns, values, place, centre, destination, new_columns, new_values)
+    if links is not None:
+        _copy_rows(
+            links.indptr.astype(np.int64),
+            plain(links.indices, np.int32),
+            links.data.astype(values.dtype),
+            np.arange(len(features), len(features) + links.shape[1], dtype=np.uint32),
+            np.zeros(links.shape[1]),
+            destination + own_lengths,
+            new_columns,
+            new_values,
+        )
+    extents = np.maximum(highest - centre, centre - lowest)[features]
+    variance = np.clip((mean_square - mean**2)[features], 0, extents**2)
+    packed = PackedRows(new_starts.view(np.uint64), new_columns, new_values)
+    return Design(
+        None, packed, rows, features, centre, (mean - centre)[features], variance, extents
+    )
+
+
+@kernel
+def _add_moments(columns: Array, values: Array, moments: Array) -> None:
+    """Add each column's count, sum, sum of squares, lowest and highest value."""
+    for cell in range(len(values)):
+        column, value = np.uint32(columns[cell]), np.float64(values[cell])
+        moments[column, 0] += 1.0
+        moments[column, 1] += value
+        moments[column, 2] += value * value
+        moments[column, 3] = min(moments[column, 3], value)
+        moments[column, 4] = max(moments[column, 4], value)
+
+
+@kernel
+def _copy_rows(
+    starts: Array,
+    columns: Array,
+    values: Array,
+    place: Array,
+    centre: Array,
+    destination: Array,
+    new_columns: Array,
+    new_values: Array,
+) -> None:
+    """Move, renumber, centre and cast in one pass, with no temporary of X's size."""
+    for row in range(len(destination)):
+        shift = destination[row] - starts[row]
+        for cell in range(starts[row], starts[row + 1]):
+            column = np.uint32(columns[cell])
+            new_columns[cell + shift] = place[column]
+            new_values[cell + shift] = values[cell] - centre[column]

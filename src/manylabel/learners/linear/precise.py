@@ -1,0 +1,125 @@
+"""Newton's method in float64, for the single problems that float32 lanes cannot finish.
+
+Those are the badly conditioned ones: a huge C, columns on wildly different scales, an outlier.
+"""
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.sparse.linalg import LinearOperator, cg
+from scipy.special import expit
+
+from manylabel._core.types import Array, Matrix
+
+_MAX_ITERATIONS = 500
+_MAX_FACTORISED = 2500
+_MAX_CG_STEPS = 500
+_SETTLED = 1e-7
+
+
+def solve_precisely(
+    X: Matrix, costs: Array, squared_hinge: bool, tolerance: float, start: Array | None = None
+) -> tuple[Array, bool]:
+    """The weights, with the intercept last, and whether they converged.
+
+    ``X`` is float64, and the cost of each row is non-zero and has the sign of its class.
+    """
+    # Scaling a column and its penalty alike keeps the objective, and keeps squares finite.
+    scale = np.append(np.maximum(_column_extents(X), 1), 1)
+    ones = np.ones((len(costs), 1))
+    if sparse.issparse(X):
+        X = sparse.hstack([X, ones], format="csr") @ sparse.diags_array(1 / scale)
+    else:
+        X = np.hstack([X, ones]) / scale
+    penalty = np.append(scale[:-1] ** -2.0, 0)
+    weights = np.zeros(len(scale)) if start is None else start * scale
+    for _ in range(_MAX_ITERATIONS):
+        margins = X @ weights
+        residuals, curvatures = _derivatives(margins, costs, squared_hinge)
+        gradient = X.T @ residuals + penalty * weights
+        objective = _loss(margins, costs, squared_hinge) + penalty @ weights**2 / 2
+        gap = _gap(X, gradient, curvatures, scale)
+        direction, exact = _newton_direction(X, curvatures, penalty, gradient)
+        change = X @ direction
+        # A small decrement is no proof: one outlier can hide a long way still to go. The
+        # margins show it, because each step then moves that row's by about 1.
+        settled = exact and (np.abs(change) <= _SETTLED * (1 + np.abs(margins))).all()
+        if settled or gap <= tolerance * objective * (1e-4 if exact else 1):
+            return weights / scale, True
+        along, length = (penalty * weights) @ direction, penalty @ direction**2
+        step = _search_line(margins, change, costs, squared_hinge, along, length)
+        if step == 0:
+            break
+        weights = weights + step * direction
+    return weights / scale, bool(gap <= tolerance * objective)
+
+
+def _column_extents(X: Matrix) -> Array:
+    if sparse.issparse(X):
+        extents = np.zeros(X.shape[1])
+        np.maximum.at(extents, X.indices, np.abs(X.data))
+        return extents
+    return np.asarray(np.abs(X).max(axis=0))
+
+
+def _loss(margins: Array, costs: Array, squared_hinge: bool) -> float:
+    agreement = np.sign(costs) * margins
+    losses = np.maximum(1 - agreement, 0) ** 2 if squared_hinge else np.logaddexp(0, -agreement)
+    return float(np.abs(costs) @ losses)
+
+
+def _derivatives(margins: Array, costs: Array, squared_hinge: bool) -> tuple[Array, Array]:
+    agreement = np.sign(costs) * margins
+    if squared_hinge:
+        return -2 * costs * np.maximum(1 - agreement, 0), 2 * np.abs(costs) * (agreement < 1)
+    pull = expit(-agreement)
+    return -costs * pull, np.abs(costs) * pull * expit(agreement)
+
+
+def _gap(X: Matrix, gradient: Array, curvatures: Array, scale: Array) -> float:
+    """The lanes' bound on the distance to the optimum: half the squared, centred gradient."""
+    total = max(curvatures.sum(), 1e-300)
+    with np.errstate(over="ignore"):
+        centred = (gradient - X.T @ (curvatures / total) * gradient[-1]) * scale
+        return float(centred[:-1] @ centred[:-1] + gradient[-1] ** 2 / total) / 2
+
+
+def _newton_direction(
+    X: Matrix, curvatures: Array, penalty: Array, gradient: Array
+) -> tuple[Array, bool]:
+    """Solve ``(X.T @ diag(curvatures) @ X + diag(penalty)) d = -gradient``; say if closely."""
+    curved = np.flatnonzero(curvatures)
+    roots = sparse.diags_array(np.sqrt(curvatures[curved])) @ X[curved]
+    diagonal = (roots * roots).sum(axis=0) + penalty
+    unit = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1))  # Scales the diagonal to ones.
+    roots = roots @ sparse.diags_array(unit) if sparse.issparse(roots) else roots * unit
+    ridge = np.where(diagonal > 0, penalty * unit * unit, 1) + 1e-14 * np.sqrt(len(unit))
+    if len(unit) <= _MAX_FACTORISED:
+        hessian = roots.T @ roots
+        hessian = hessian.toarray() if sparse.issparse(hessian) else hessian
+        hessian[np.diag_indices_from(hessian)] += ridge
+        try:
+            factors = linalg.cho_factor(hessian, overwrite_a=True, check_finite=False)
+            return -unit * linalg.cho_solve(factors, unit * gradient, check_finite=False), True
+        except linalg.LinAlgError:
+            pass  # Rounding made it indefinite. Conjugate gradients do not mind.
+    operator = LinearOperator((len(unit),) * 2, lambda v: roots.T @ (roots @ v) + ridge * v)
+    solution, failed = cg(operator, unit * gradient, rtol=1e-4, maxiter=_MAX_CG_STEPS)
+    return -unit * solution, not failed
+
+
+def _search_line(
+    margins: Array, change: Array, costs: Array, squared_hinge: bool, along: float, length: float
+) -> float:
+    """A step at which the slope has risen to just below 0, found by doubling and bisection."""
+
+    def slope(step: float) -> float:
+        residuals, _ = _derivatives(margins + step * change, costs, squared_hinge)
+        return float(residuals @ change + along + step * length)
+
+    start, low, high, step = slope(0), 0.0, np.inf, 1.0
+    for _ in range(100 if start < 0 else 0):
+        if abs(here := slope(step)) <= -0.01 * start:
+            return step
+        low, high = (step, high) if here < 0 else (low, step)
+        step = min(2 * step, (low + high) / 2)
+    return low

@@ -1,0 +1,136 @@
+"""Predicting with fitted linear problems."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from manylabel._core.checks import check_numeric
+from manylabel._core.errors import InputError
+from manylabel._core.jit import kernel
+from manylabel._core.storable import expect, expect_array, storable
+from manylabel._core.types import Array, Matrix
+from manylabel.learners.bank import ChainState, Scorer
+from manylabel.learners.lanes import LANES, aligned, aligned_empty
+from manylabel.learners.linear import products
+from manylabel.learners.linear.blocks import subtract_centre
+from manylabel.learners.linear.design import PackedRows, plain
+
+
+def padded_width(n_problems: int) -> int:
+    return -(-n_problems // LANES) * LANES
+
+
+@storable
+@dataclass(frozen=True)
+class LinearScorer(Scorer):
+    """Scores ``(X - centre) @ weights + labels @ link_weights + intercepts``.
+
+    ``weights`` is dense or CSR, and may have spare columns, which fill the last block of lanes.
+    """
+
+    centre: Array
+    weights: Matrix
+    link_weights: Array
+    intercepts: Array
+
+    def __post_init__(self) -> None:
+        expect_array("the centre", self.centre, (None,))
+        expect_array("the intercepts", self.intercepts, (None,))
+        expect_array("the weights", self.weights, (len(self.centre), None), allow_sparse=True)
+        expect(self.weights.shape[1] >= self.n_problems, "weights for every problem")
+        expect_array("the link weights", self.link_weights, (None, self.n_problems))
+        object.__setattr__(self, "link_weights", plain(self.link_weights))
+        if self._fits_lanes:
+            object.__setattr__(self, "weights", aligned(self.weights))
+
+    @property
+    def n_problems(self) -> int:
+        return len(self.intercepts)
+
+    @cached_property
+    def _fits_lanes(self) -> bool:
+        weights = self.weights
+        dense = isinstance(weights, np.ndarray)
+        return bool(dense and weights.dtype == np.float32 and weights.shape[1] % LANES == 0)
+
+    @cached_property
+    def _is_centred(self) -> bool:
+        return bool(self.centre.any())
+
+    def check_inputs(self, n_features: int | None, n_links: int) -> None:
+        expect(len(self.centre) == n_features, f"weights for {n_features} features")
+        expect(len(self.link_weights) == n_links, f"link weights for {n_links} labels")
+
+    def scores(self, X: Matrix) -> Array:
+        X = check_numeric(X, n_features=len(self.centre))
+        with np.errstate(over="ignore", invalid="ignore"):
+            scores = self._multiply_in_lanes(X) if self._fits_lanes else None
+            if scores is None or not np.isfinite(scores.sum()):  # float32 may have overflowed.
+                scores = subtract_centre(X, self.centre) @ self.weights
+                scores = scores.toarray() if sparse.issparse(scores) else scores
+                if np.isnan(scores).any():
+                    raise InputError("X holds values so large that the scores overflow.")
+        return np.add(scores[:, : self.n_problems], self.intercepts.astype(scores.dtype), order="C")
+
+    def _multiply_in_lanes(self, X: Matrix) -> Array:
+        scores, weights = aligned_empty(X.shape[0], self.weights.shape[1]), self.weights
+        if sparse.issparse(X):
+            rows = PackedRows.of(subtract_centre(X, self.centre) if self._is_centred else X)
+            products.multiply_sparse(rows.starts, rows.columns, rows.values, weights, scores, False)
+        else:
+            centred = np.subtract(X, self.centre, out=aligned_empty(*X.shape), casting="same_kind")
+            products.multiply_dense(centred, weights, scores)
+        return scores
+
+    def start_chains(self, X: Matrix, n_labels: int) -> Iterator[ChainState]:
+        scores = self.scores(X)
+        for first in range(0, self.n_problems, n_labels):
+            member = slice(first, first + n_labels)
+            yield _LinearChain(scores[:, member], self.link_weights[:, member])
+
+    def follow_chains(
+        self, X: Matrix, orders: Array, cuts: Array, truth: Array | None = None
+    ) -> Array:
+        """One product with X, and then a row of link weights for each positive decision only."""
+        scores = self.scores(X)
+        if truth is not None:
+            return np.asarray(scores + truth @ self.link_weights)
+        expect(
+            orders.size == len(cuts) == self.n_problems
+            and orders.shape[1] == len(self.link_weights),
+            "an order for every chain",
+        )
+        _add_links(scores, self.link_weights, plain(orders, np.int64), plain(cuts))
+        return scores
+
+
+@dataclass
+class _LinearChain:
+    scores: Array
+    link_weights: Array
+
+    def score(self, label: int) -> Array:
+        return self.scores[:, label].copy()
+
+    def reveal(self, label: int, values: Array) -> None:
+        self.scores[values] += self.link_weights[label]
+
+    def take(self, rows: Array) -> ChainState:
+        return _LinearChain(self.scores[rows], self.link_weights)
+
+
+@kernel
+def _add_links(scores: Array, link_weights: Array, orders: Array, cuts: Array) -> None:
+    """Follow every chain in place. A label's weights on the labels before it are 0."""
+    n_members, n_labels = orders.shape
+    for member in range(n_members):
+        first, end = np.uint64(member * n_labels), np.uint64((member + 1) * n_labels)
+        for row in range(len(scores)):
+            for place in range(n_labels):
+                label = np.uint64(orders[member, place])
+                if scores[row, first + label] >= cuts[first + label]:
+                    for problem in range(first, end):
+                        scores[row, problem] += link_weights[label, problem]

@@ -1,0 +1,150 @@
+"""The batch of binary problems that a method hands to a learner."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from manylabel._core.labels import Labels
+from manylabel._core.types import Array, Matrix, Sparse
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Many binary problems over one ``X``, each built on demand from shared arrays.
+
+    Problem ``p`` learns column ``target[p]`` of ``positive`` on the rows of ensemble member
+    ``member[p]``, without those where that column is ``unknown``.
+
+    Attributes
+    ----------
+    positive, unknown : CSC arrays of shape (n_samples, n_targets)
+    target, member : arrays of shape (n_problems,)
+    name : callable
+        What a message calls a target.
+    weights : array of shape (n_samples,), optional
+    samples : array of shape (n_members, n_samples), optional
+        How many times each member holds each row. By default, once.
+    rival : array of shape (n_problems,), optional
+        A second column. Only the rows where the two are known to differ are kept.
+    links : CSR array of shape (n_samples, n_targets), optional
+        Labels as extra features. A problem sees those before its target in its member's order.
+    orders : array of shape (n_members, n_targets), optional
+    seed : int, optional
+        For a learner that makes random choices.
+    """
+
+    X: Matrix
+    positive: Sparse
+    unknown: Sparse
+    target: Array
+    member: Array
+    name: Callable[[int], str]
+    weights: Array | None = None
+    samples: Array | None = None
+    rival: Array | None = None
+    links: Sparse | None = None
+    orders: Array | None = None
+    seed: int | None = None
+
+    @classmethod
+    def of_labels(
+        cls, X: Matrix, labels: Labels, weights: Array | None, n_members: int = 1
+    ) -> "Batch":
+        """A problem for each member and label, numbered ``member * n_labels + label``."""
+        member, target = np.divmod(np.arange(n_members * labels.n_labels), labels.n_labels)
+        positive, unknown = sparse.csc_array(labels.positive), sparse.csc_array(labels.unknown)
+        return cls(X, positive, unknown, target, member, labels.name, weights)
+
+    @property
+    def n_problems(self) -> int:
+        return len(self.target)
+
+    @property
+    def n_samples(self) -> int:
+        return int(self.positive.shape[0])
+
+    @property
+    def n_links(self) -> int:
+        return 0 if self.links is None else int(self.links.shape[1])
+
+    def describe(self, problem: int) -> str:
+        name = self.name(self.target[problem])
+        return name if self.rival is None else f"{name} against {self.name(self.rival[problem])}"
+
+    def signed_counts(self, problem: int) -> Array:
+        """How many times a problem holds each row: positive, negative, or 0 if it is absent."""
+        if self.samples is None:
+            counts = np.full(self.n_samples, -1, np.int32)
+        else:
+            counts = -self.samples[self.member[problem]].astype(np.int32)
+        positives = _rows_of(self.positive, self.target[problem])
+        counts[positives] *= -1
+        counts[_rows_of(self.unknown, self.target[problem])] = 0
+        if self.rival is not None:
+            differs = np.zeros(self.n_samples, bool)
+            differs[positives] = True
+            differs[_rows_of(self.positive, self.rival[problem])] ^= True
+            differs[_rows_of(self.unknown, self.rival[problem])] = False
+            counts *= differs
+        if self.weights is not None:
+            counts *= self.weights > 0
+        return counts
+
+    def signed_weights(self, problem: int) -> Array:
+        """`signed_counts` times the row weights."""
+        counts = self.signed_counts(problem)
+        return counts if self.weights is None else counts * self.weights
+
+    def visible_links(self, problem: int) -> Array:
+        """The labels that a problem sees as extra features, in its chain's order."""
+        if self.orders is None:
+            return np.empty(0, np.intp)
+        order: Array = self.orders[self.member[problem]]
+        return order[: np.argmax(order == self.target[problem])]
+
+    def class_sizes(self) -> tuple[Array, Array]:
+        """How many distinct positive and negative rows each problem has."""
+        positives, negatives = np.zeros((2, self.n_problems), np.int64)
+        weighted = np.ones(self.n_samples, bool) if self.weights is None else self.weights > 0
+        for member in [0] if self.samples is None else np.unique(self.member):
+            if self.samples is None:
+                problems, present = np.arange(self.n_problems), weighted
+            else:
+                problems = np.flatnonzero(self.member == member)
+                present = weighted & (self.samples[member] > 0)
+            positives[problems], negatives[problems] = self._class_sizes(problems, present)
+        return positives, negatives
+
+    def _class_sizes(self, problems: Array, present: Array) -> tuple[Array, Array]:
+        target, present = self.target[problems], present.astype(np.float64)
+        if self.rival is None:
+            columns, position = np.unique(target, return_inverse=True)
+            positives = (present @ self.positive[:, columns])[position]
+            unknown = (present @ self.unknown[:, columns])[position]
+            return positives, present.sum() - positives - unknown
+        held = sparse.diags_array(present) @ self.positive
+        # alone[a, b] counts the rows where a is 1 and b is known to be 0.
+        alone = held.sum(axis=0)[:, None] - (held.T @ (self.positive + self.unknown)).toarray()
+        return alone[target, self.rival[problems]], alone[self.rival[problems], target]
+
+    def without_each_fold(self, fold_of_row: Array, n_folds: int) -> "Batch":
+        """Every problem again for each fold, numbered ``fold * n_problems + problem``."""
+        n_members = int(self.member.max()) + 1
+        samples = (
+            np.ones((n_members, self.n_samples), bool) if self.samples is None else self.samples
+        )
+        return replace(
+            self,
+            target=np.tile(self.target, n_folds),
+            member=np.concatenate([self.member + fold * n_members for fold in range(n_folds)]),
+            samples=np.vstack([samples * (fold_of_row != fold) for fold in range(n_folds)]),
+            rival=None if self.rival is None else np.tile(self.rival, n_folds),
+            orders=None if self.orders is None else np.tile(self.orders, (n_folds, 1)),
+        )
+
+
+def _rows_of(columns: Sparse, column: int) -> Array:
+    rows: Array = columns.indices[columns.indptr[column] : columns.indptr[column + 1]]
+    return rows

@@ -1,0 +1,92 @@
+"""The ensemble of classifier chains."""
+
+from typing import Any
+
+import numpy as np
+
+from manylabel._core.checks import make_rng
+from manylabel._core.labels import Labels
+from manylabel._core.storable import storable
+from manylabel._core.types import Array, Matrix, Seed
+from manylabel.learners.bank import expect_bank
+from manylabel.learners.problems import Batch
+from manylabel.methods import chaining
+from manylabel.methods.ensembles import VotingEnsemble
+
+
+@storable
+class EnsembleOfChains(VotingEnsemble):
+    """Classifier chains in random orders, which vote.
+
+    Read, Pfahringer, Holmes and Frank, "Classifier chains for multi-label classification", 2009.
+    The defaults are the variant of Luaces et al. (2012). Read's own is
+    ``max_samples=0.67, voting="hard", threshold="cardinality"``.
+
+    Parameters
+    ----------
+    n_estimators : int, default=10
+    max_samples : float or int, default=1.0
+        The share, or the number, of rows that each member draws.
+    bootstrap : bool, default=False
+        Draw rows with replacement.
+    voting : {"soft", "hard"}, default="soft"
+        A label's probability is the members' mean, or the share of them that predict it.
+    estimator, threshold, random_state, n_jobs, verbose
+        As in `BinaryRelevance`.
+
+    Attributes
+    ----------
+    orders_ : array of shape (n_estimators, n_labels)
+
+    Examples
+    --------
+    >>> X, Y = [[0], [1], [4], [5]], [[1, 1, 0], [1, 1, 0], [0, 0, 1], [0, 0, 1]]
+    >>> EnsembleOfChains(random_state=0).fit(X, Y).predict([[4.5]])
+    array([[0, 0, 1]])
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        n_estimators: int = 10,
+        max_samples: float = 1.0,
+        bootstrap: bool = False,
+        voting: str = "soft",
+        threshold: Any = 0.5,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(
+            estimator,
+            threshold=threshold,
+            random_state=random_state,
+            n_jobs=n_jobs,
+            verbose=verbose,
+        )
+        self.n_estimators = n_estimators
+        self.max_samples = max_samples
+        self.bootstrap = bootstrap
+        self.voting = voting
+
+    def link_effects(self, X: Matrix) -> Array:
+        """Entry ``[row, a, b]`` is how far predicting ``a`` moved ``b``'s log-odds, on average."""
+        X = self._check_rows(X)
+        return chaining.link_effects(self.bank_, X, self.orders_)
+
+    def _describe(self, X: Matrix, labels: Labels, weights: Array | None) -> Batch:
+        rng = make_rng(self.random_state)
+        batch = self._describe_members(rng, X, labels, weights)
+        self.orders_ = np.array(
+            [rng.permutation(labels.n_labels) for _ in range(self.n_estimators)]
+        )
+        return chaining.link(batch, labels, self.orders_, self)
+
+    def _member_scores(self, X: Matrix) -> Array:
+        return self.bank_.follow_chains(X, self.orders_)
+
+    def _check_fitted_state(self) -> None:
+        super()._check_fitted_state()
+        chaining.expect_orders(self.orders_, self.n_labels_)
+        expect_bank(self.bank_, self.orders_.size, self._n_features, n_links=self.n_labels_)

@@ -1,0 +1,104 @@
+"""Remembering the columns that an estimator was fitted on, and holding later input to them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from manylabel._core.checks import BadCellError, count_rows
+from manylabel._core.errors import InputError, list_names
+from manylabel._core.labels import Labels
+from manylabel._core.types import Array, Matrix
+
+
+def sliceable(X: Matrix) -> Matrix:
+    """``X`` in a form whose rows can be taken. Frames and lists of texts stay as they are."""
+    if sparse.issparse(X):
+        return X if X.format == "csr" else X.tocsr()
+    if isinstance(X, list | tuple):
+        if not (X and isinstance(X[0], list | tuple | np.ndarray)):
+            return X
+        try:
+            array = np.asarray(X)
+        except ValueError:  # Rows of different lengths, such as lists of words.
+            return X
+        return np.asarray(X, dtype=object) if array.dtype.kind in "US" else array
+    if isinstance(X, np.matrix) or (hasattr(X, "__array__") and not hasattr(X, "shape")):
+        return np.asarray(X)
+    if not getattr(X, "shape", ()):
+        raise InputError(
+            f"X must be an array, a sparse matrix, a frame or a list, not {type(X).__name__}."
+        )
+    return X
+
+
+def check_same_rows(X: Matrix, labels: Labels) -> None:
+    if count_rows(X) != labels.n_samples:
+        raise InputError(f"X has {count_rows(X):,} rows, but Y has {labels.n_samples:,}.")
+    if not labels.n_samples:
+        raise InputError("X and Y have no rows.")
+
+
+def record_columns(estimator: Any, X: Matrix, labels: Labels) -> None:
+    estimator.n_labels_ = labels.n_labels
+    if labels.names is not None:
+        estimator.label_names_ = list(labels.names)
+    if len(getattr(X, "shape", ())) == 2:
+        estimator.n_features_in_ = int(X.shape[1])
+    if (names := _column_names(X)) is not None:
+        estimator.feature_names_in_ = np.array(names, dtype=object)
+
+
+def check_same_columns(estimator: Any, X: Matrix) -> None:
+    names, fitted = _column_names(X), getattr(estimator, "feature_names_in_", None)
+    if names is not None and fitted is not None and names != list(fitted):
+        raise InputError(f"X must have the columns it was fitted on: {_difference(names, fitted)}.")
+    shape, expected = getattr(X, "shape", ()), getattr(estimator, "n_features_in_", None)
+    if len(shape) == 2 and expected not in (None, shape[1]):
+        raise InputError(
+            f"X has {shape[1]} features, but {type(estimator).__name__} is expecting "
+            f"{expected} features as input."
+        )
+
+
+def check_same_labels(estimator: Any, labels: Labels) -> None:
+    if labels.n_labels != estimator.n_labels_:
+        raise InputError(
+            f"Y has {labels.n_labels} labels, but the model has {estimator.n_labels_}."
+        )
+    fitted = getattr(estimator, "label_names_", None)
+    if labels.names is not None and fitted is not None and list(labels.names) != list(fitted):
+        raise InputError(f"Y must have the model's labels: {_difference(labels.names, fitted)}.")
+
+
+def find_constants(labels: Labels, weights: Array | None) -> tuple[Array, Array]:
+    """The labels with a single known value, and that value. With no known value it is 0."""
+    present = np.ones(labels.n_samples) if weights is None else (weights > 0).astype(float)
+    positives = present @ labels.positive
+    known = present.sum() - present @ labels.unknown
+    constant = np.flatnonzero((positives == 0) | (positives == known))
+    return constant, positives[constant] > 0
+
+
+@contextmanager
+def rows_counted_from(first: int) -> Iterator[None]:
+    """Make an error inside a chunk name the row of the whole X."""
+    try:
+        yield
+    except BadCellError as error:
+        value, row, column = error.args
+        raise BadCellError(value, first + row, column) from None
+
+
+def _column_names(X: Matrix) -> list[str] | None:
+    names = list(getattr(X, "columns", ()))
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def _difference(given: Any, fitted: Any) -> str:
+    missing, extra = sorted(set(fitted) - set(given)), sorted(set(given) - set(fitted))
+    faults = [f"missing {list_names(missing)}"] if missing else []
+    faults += [f"unexpected {list_names(extra)}"] if extra else []
+    return "; ".join(faults) or f"the order must be {list_names(fitted)}"

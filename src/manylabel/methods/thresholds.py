@@ -1,0 +1,69 @@
+"""The ``threshold`` parameter that every method has."""
+
+from typing import Any
+
+import numpy as np
+
+from manylabel._core.errors import InputError
+from manylabel._core.labels import Labels
+from manylabel._core.types import Array
+
+_CARDINALITY_CELLS = 2**23
+
+
+def is_default(threshold: Any) -> bool:
+    return isinstance(threshold, float) and threshold == 0.5
+
+
+def check_threshold(threshold: Any, n_labels: int) -> float | Array | None:
+    """A float or an array of them, or None if the threshold is still to be learned."""
+    if isinstance(threshold, str) and threshold == "cardinality":
+        return None
+    cuts = np.array(threshold)
+    if (
+        cuts.dtype.kind not in "iuf"
+        or cuts.shape not in [(), (n_labels,)]
+        or not (((cuts >= 0) & (cuts <= 1)).all())
+    ):
+        raise InputError(
+            f'threshold must be a number from 0 to 1, {n_labels} of them, or "cardinality", '
+            f"not {threshold!r}."
+        )
+    return cuts.astype(np.float64) if cuts.ndim else float(cuts)
+
+
+def sample_rows(labels: Labels) -> Array | slice:
+    """The rows to match cardinality on: all, or enough for some millions of scores."""
+    n_rows = max(1, _CARDINALITY_CELLS // labels.n_labels)
+    if labels.n_samples <= n_rows:
+        return slice(None)
+    return np.sort(np.random.default_rng(0).choice(labels.n_samples, n_rows, replace=False))
+
+
+def match_cardinality(scores: Array, labels: Labels, weights: Array | None = None) -> float:
+    """The cut at which as many known cells are predicted as are true, or most nearly so."""
+    weights = np.ones(labels.n_samples) if weights is None else weights
+    cell_weights = np.repeat(weights[:, None], labels.n_labels, axis=1)
+    cell_weights[labels.unknown.nonzero()] = 0
+    return nearest_cut(scores, float((weights @ labels.positive).sum()), cell_weights)
+
+
+def nearest_cut(scores: Array, wanted: float, cell_weights: Array | None = None) -> float:
+    """The cut that lets the count nearest to ``wanted`` through. A score of 0 never passes."""
+    weights = np.ones(scores.shape) if cell_weights is None else cell_weights
+    counted = (scores > 0) & (weights > 0)
+    values, position = np.unique(scores[counted], return_inverse=True)
+    passed = np.concatenate([[0], np.cumsum(np.bincount(position, weights[counted])[::-1])])
+    # Halfway between two scores, rounding cannot move a row across the cut.
+    edges = np.concatenate([[1.0], values[::-1], [0.0]])
+    best = np.argmin(np.abs(passed - wanted))
+    return float(max((edges[best] + edges[best + 1]) / 2, np.nextafter(edges[best + 1], 1)))
+
+
+def most_probable(scores: Array, k: int) -> Array:
+    """Mark each row's ``k`` highest scores. Ties go to the earlier label."""
+    if k >= scores.shape[1]:
+        return np.ones(scores.shape, bool)
+    cut = np.partition(scores, -k, axis=1)[:, [-k]]
+    above, tied = scores > cut, scores == cut
+    return np.asarray(above | (tied & (tied.cumsum(axis=1) <= k - above.sum(axis=1)[:, None])))

@@ -1,0 +1,1 @@
+"""Choosing parameters, decisions and models from held-out predictions."""
