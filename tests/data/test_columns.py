@@ -31,6 +31,11 @@ def test_spaces_and_slashes_separate_tags_that_also_stand_alone(read, mark):
     assert tags(read(table, tag_separator=";"))[0] == [f"python{mark}pandas"]
 
 
+def test_hashtags(read):
+    with pytest.warns(ManylabelWarning, match="read as a separator of tags"):
+        assert read("n,tags\n1,#a #b\n2,#b #c\n").label_names == ["#a", "#b", "#c"]
+
+
 def test_a_second_separator_counts_only_between_known_tags(read):
     assert tags(read("n\ttags\n1\ta;b\n2\tb, a\n", "data.tsv")) == [["a", "b"]] * 2
     with pytest.warns(ManylabelWarning, match="',' in 'food, drink; travel' was read as part"):
@@ -125,6 +130,7 @@ def test_wrong_options_are_refused(read, options, message):
         ("", ["0", "1", "2"], True),
         ("customer_id", ["5", "5", "7"], False),
         ("year", ["2001", "2002", "2003"], False),
+        ("month", ["2024-01", "2024-02", "2024-03"], False),
         ("balance", ["-101", "-202", "303"], False),
         ("text", ["word1", "word2", "word3"], False),
     ],

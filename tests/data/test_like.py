@@ -3,6 +3,7 @@
 import io
 import sys
 import tracemalloc
+from contextlib import nullcontext
 from datetime import datetime
 
 import numpy as np
@@ -66,6 +67,12 @@ def test_columns_go_by_position_where_there_is_no_header(read, train):
     assert (found.ids, found.X["text"].tolist()) == (["9"], ["where is my parcel"])
 
 
+def test_a_header_with_other_names_is_not_taken_for_a_row(read):
+    train = read("id,text,tags\n1,the bill is wrong,a\n")
+    with pytest.raises(InputError, match="no column 'text'"):
+        read("Our reference,Body of the message\nT-1,it is late\nT-2,it broke\n", like=train)
+
+
 def test_label_numbers_need_no_list_the_second_time(read, save):
     names = save("joy\nfear\nanger\n", "labels.txt")
     train = read("what a day\t0,2\tk01\noh no, not that\t1\tk02\nso it goes\t2\tk03\n", "a.tsv")
@@ -73,13 +80,14 @@ def test_label_numbers_need_no_list_the_second_time(read, save):
     assert tags(read("one more line\t1\tk04\n", "b.tsv", like=train)) == [["fear"]]
 
 
-@pytest.mark.filterwarnings("ignore:.*no header was found")
 @pytest.mark.parametrize("header", ["text\n", ""])
 def test_one_column_of_texts_gives_a_row_for_each(read, monkeypatch, header):
     train = read("text,tags\nthe bill is wrong,a\n")
     lines = f'{header}well, it broke again\nno, not that; the other\n""\nhelp, please\n'
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(lines.encode())))
-    assert rows(read_dataset("-", like=train).X) == [
+    with nullcontext() if header else pytest.warns(ManylabelWarning, match="no header"):
+        found = read_dataset("-", like=train)
+    assert rows(found.X) == [
         ["well, it broke again"],
         ["no, not that; the other"],
         [None],

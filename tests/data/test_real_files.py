@@ -87,9 +87,9 @@ def test_goemotions_as_it_lies_and_as_a_sheet(data_dir, tmp_path):
     sheet.to_csv(tmp_path / "dev.csv", index=False)
     again = read_dataset(tmp_path / "dev.csv", like=found)
     assert (tags(again), again.ids) == (expected, found.ids)
-    assert tags(read_dataset(folder / "dev.tsv", like=read_dataset(tmp_path / "dev.csv"))) == [
-        sorted(row) for row in expected
-    ]
+    with pytest.warns(ManylabelWarning, match="taken as 'text', 'tags', 'id'"):
+        back = read_dataset(folder / "dev.tsv", like=read_dataset(tmp_path / "dev.csv"))
+    assert (tags(back), back.ids) == (list(map(sorted, expected)), found.ids)
 
 
 def test_every_sample_file_is_tested(formats_dir):
@@ -130,11 +130,11 @@ def test_libsvm_holds_what_scikit_learn_reads(formats_dir, file):
     assert [tuple(row.nonzero()[0]) for row in found.Y] == labels
 
 
-def test_music_csv_holds_what_pandas_reads(formats_dir):
+def test_music_csv_holds_what_numpy_reads(formats_dir):
     with pytest.warns(ManylabelWarning, match="were taken as the labels"):
         found = read_dataset(formats_dir / "csv/Music.csv")
-    frame = pd.read_csv(formats_dir / "csv/Music.csv", float_precision="round_trip")
-    np.testing.assert_array_equal(np.hstack([found.Y, found.X]), frame)
+    expected = np.loadtxt(formats_dir / "csv/Music.csv", delimiter=",", skiprows=1)
+    np.testing.assert_array_equal(np.hstack([found.Y, found.X]), expected)
     assert found.Y.shape[1] == 6
 
 

@@ -202,9 +202,10 @@ def test_a_number_of_a_workbook_is_never_taken_for_thousands(read):
         read(workbook(A=[["n", "tags"], ["1,5", "x"], [1.234, "x"]]), "data.xlsx")
 
 
-def test_error_cells_of_a_workbook_are_remarked_on(read):
+@pytest.mark.parametrize("cell", ["#DIV/0!", "=A2+1"])
+def test_cells_of_a_workbook_without_a_value_are_remarked_on(read, cell):
     with pytest.warns(ManylabelWarning, match="show an error"):
-        found = read(workbook(A=[["n", "tags"], [1, "x"], ["#DIV/0!", "x"]]), "data.xlsx")
+        found = read(workbook(A=[["n", "tags"], [1, "x"], [cell, "x"]]), "data.xlsx")
     assert rows(found.X) == [[1], [None]]
 
 

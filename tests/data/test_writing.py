@@ -28,7 +28,7 @@ ALL = [*WITH_TEXT, "libsvm", "xc.txt.bz2"]
 LETTERS = "abXé語 ,;|'\"\\%{}[]?=+-@#:.01"
 names = st.text(LETTERS, min_size=1, max_size=5).map(tidy).filter(bool)
 texts = st.text(LETTERS + "\n\t", min_size=1, max_size=12).filter(str.strip)
-numbers = st.floats(-1e30, 1e30).map(lambda value: float(f"{value:.15g}"))  # As Excel keeps them.
+numbers = st.floats(allow_nan=False, allow_infinity=False)
 dates = st.datetimes(datetime(1850, 1, 1), datetime(2200, 1, 1)).map(
     lambda d: d.replace(microsecond=0)
 )

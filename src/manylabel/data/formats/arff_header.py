@@ -63,14 +63,14 @@ def read_header(source: Source, blocks: Iterator[Block]) -> tuple[Header, Block]
             elif line[:9].lower() == "@relation":
                 header.relation = unquote(without_comment(line[9:]))
             elif without_comment(line).lower() == "@data":
+                _check_count(source, header.names)
                 _check_names(source, header.names)
                 return header, Block(number + 1, block.lines[number + 1 - block.first_line :])
             elif without_comment(line):
                 raise source.error(
                     f"expected @relation, @attribute or @data, but found {quote(line)}.", number
                 )
-        count = len(header.names)
-        check_limit("features", count, f"{source.name}: it declares {count:,} attributes or more")
+        _check_count(source, header.names)
     raise source.error("there is no @data line, so the file is cut short or is not ARFF.")
 
 
@@ -97,6 +97,10 @@ def unquote(token: str) -> str:
     if len(token) > 1 and token[0] == token[-1] and token[0] in "'\"":
         return re.sub(r"\\(.)", lambda found: _ESCAPED.get(found[1], found[1]), token[1:-1])
     return token
+
+
+def _check_count(source: Source, names: list[str]) -> None:
+    check_limit("features", len(names), f"{source.name}: it declares {len(names):,} attributes")
 
 
 def _check_names(source: Source, names: list[str]) -> None:

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
+import numpy as np
+
 from manylabel._core.limits import check_limit, get_limit
 from manylabel._core.types import FilePath, Frame
 from manylabel.data.names import fold
@@ -17,7 +19,7 @@ from manylabel.data.sink import open_sink
 from manylabel.data.source import Source
 from manylabel.data.tables.header import expected_names
 from manylabel.data.tables.rows import PlacedRow, tables_of_rows
-from manylabel.data.tables.table import Table
+from manylabel.data.tables.table import Table, number_text
 
 Dialect = dict[str, Any]
 _DELIMITERS = "\t;,|"  # On a tie the earlier wins: commas and bars often stand inside cells.
@@ -47,14 +49,16 @@ def read_delimited(source: Source, request: Request) -> Iterator[Table]:
 
 
 def write_csv(frames: Iterable[Frame], path: FilePath, delimiter: str = ",") -> None:
-    from manylabel.data.tables.frames import flat_text, frame_rows
+    from manylabel.data.tables.frames import column_values, flat_text
 
     def cell(value: Any) -> str:
-        return (
-            _protect(flat_text(value))
-            if isinstance(value, str | list | tuple)
-            else flat_text(value)
-        )
+        text = flat_text(value)
+        return _protect(text) if isinstance(value, str | list | tuple) else text
+
+    def cells(column: Any) -> Iterable[str]:
+        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
+            return map(number_text, column.tolist())
+        return map(cell, column_values(column))
 
     with open_sink(path) as stream:
         for position, frame in enumerate(frames):
@@ -62,7 +66,7 @@ def write_csv(frames: Iterable[Frame], path: FilePath, delimiter: str = ",") -> 
             writer = csv.writer(text, delimiter=delimiter, lineterminator="\n")
             if position == 0:
                 writer.writerow(map(cell, frame.columns))
-            writer.writerows(map(cell, row) for row in frame_rows(frame))
+            writer.writerows(zip(*(cells(column) for _, column in frame.items()), strict=True))
             stream.write(text.getvalue().encode())
 
 

@@ -21,11 +21,12 @@ from manylabel.data.sink import open_sink
 from manylabel.data.source import Source
 from manylabel.data.tables.header import expected_names
 from manylabel.data.tables.rows import PlacedRow, tables_of_rows
-from manylabel.data.tables.table import Table, cell_text
+from manylabel.data.tables.table import Table, cell_text, number_text
 
 MOST_ROWS, MOST_COLUMNS, MOST_CHARACTERS = 1_048_576, 16_384, 32_767
 _CELL_BYTES = 32  # What the reader takes for each cell of a sheet's rectangle, even an empty one.
 _CELL_COLUMN = re.compile(rb"""r\s*=\s*["']([A-Za-z]+)[0-9]+["']""")
+_NO_VALUE = re.compile(rb' t="e"|</f>(?:<v ?/>|<v></v>)?</c>')
 _CELL_ROW = re.compile(rb"""r\s*=\s*["'][A-Za-z]+([0-9]{1,18})["']""")
 
 
@@ -59,6 +60,13 @@ def write_excel(frames: Iterable[Frame], path: FilePath) -> None:
         stream.write(content.getbuffer())
 
 
+class _Exact(float):
+    """XlsxWriter formats numbers to 16 digits, which is one too few to read back the same."""
+
+    def __format__(self, _: str) -> str:
+        return number_text(float(self))
+
+
 class _SheetWriter:
     def __init__(self, workbook: Any, path: FilePath) -> None:
         self._sheet, self._path, self._row = workbook.add_worksheet(), path, 0
@@ -79,8 +87,8 @@ class _SheetWriter:
         if self._row == MOST_ROWS:
             raise self._too_large(f"{MOST_ROWS:,} rows")
         for column, value in enumerate(values):
-            if type(value) in (int, float) and math.isfinite(value) and abs(value) < 1e15:
-                self._sheet.write_number(self._row, column, value)
+            if type(value) in (int, float) and abs(value) < math.inf and float(value) == value:
+                self._sheet.write_number(self._row, column, _Exact(value))
             elif isinstance(value, date) and value.year > 1900:
                 self._sheet.write_datetime(self._row, column, value, self._date)
             elif len(text := flat_text(value)) > MOST_CHARACTERS:
@@ -124,7 +132,7 @@ def _check_sizes(source: Source, stream: IO[bytes]) -> None:
             instead = "Delete the stray cells far from the table."
             check_memory(_CELL_BYTES * n_rows * n_columns, subject, instead)
             if has_errors:
-                source.warn("cells that show an error, such as #DIV/0!, were read as empty.")
+                source.warn("formulas that show an error or have no result were read as empty.")
 
 
 def _survey(part: IO[bytes]) -> tuple[int, int, bool]:
@@ -134,7 +142,7 @@ def _survey(part: IO[bytes]) -> tuple[int, int, bool]:
         text, tail = tail + piece, piece[-64:]
         n_rows = max(n_rows, max(map(int, set(_CELL_ROW.findall(text))), default=0))
         letters.update(_CELL_COLUMN.findall(text))
-        has_errors |= b' t="e"' in text
+        has_errors |= bool(_NO_VALUE.search(text))
     last = max((name.upper()[:8] for name in letters), key=lambda name: (len(name), name))
     n_columns = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(last)))
     return n_rows, n_columns, has_errors

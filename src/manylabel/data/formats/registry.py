@@ -65,7 +65,7 @@ def format_to_read(source: Source, name: str | None) -> Format:
     lines = [line for line in lines if line and line[0] not in "#%"][:20] or [""]
     if re.match(r"(?i)@(relation|attribute)\s", lines[0]):
         return FORMATS["arff"]
-    if source.suffix == ".json" or re.match(r'\[?\s*\{\s*"', lines[0]):
+    if source.suffix == ".json" or re.match(r'\[?\s*\{\s*"', "".join(lines[:3])):
         return FORMATS["jsonl"]
     if re.fullmatch(r"\d+\s+\d+\s+\d+", lines[0]) and (len(lines) == 1 or ":" in "".join(lines)):
         return FORMATS["xc"]

@@ -17,9 +17,10 @@ from manylabel.data.tables.words import LIKELY_TAG_HEADERS, TAG_HEADERS, TEXT_HE
 
 _SAMPLE_ROWS = 3000
 _ID_NAME = re.compile(
-    r"(?i:(?:.*[ _.-])?(?:id|uuid|guid)|id[ _.-].*|key|index|idx|row|#|nr\.?|no\.?|unnamed: 0)"
-    r"|.*[a-z](?:Id|ID)"
+    r"(?i:(?:.*[ _.-])?(?:id|uuid|guid|key|number|no\.?|nr\.?|#)|id[ _.-].*"
+    r"|index|idx|row|ticket|unnamed: 0)|.*[a-z](?:Id|ID)"
 )
+_LETTER_AND_DIGIT = re.compile("(?=.*[A-Za-z#]).*[0-9]")
 _CODE = re.compile(r"[\w#:./-]{3,64}", re.ASCII)
 
 
@@ -93,7 +94,9 @@ def _are_codes(table: Table, column: int) -> bool:
         return False
     if all(map(str.isdigit, sample)):
         return any(cell[0] == "0" for cell in sample)
-    coded = (re.search("[0-9]", cell) and not (is_number(cell) or is_date(cell)) for cell in sample)
+    coded = (
+        _LETTER_AND_DIGIT.match(cell) and not (is_number(cell) or is_date(cell)) for cell in sample
+    )
     return sum(map(bool, coded)) >= len(sample) / 2
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from manylabel.data.names import fold
 from manylabel.data.request import Request
-from manylabel.data.schema import Schema
+from manylabel.data.schema import TEXT, Schema
 from manylabel.data.tables.dates import is_date
 from manylabel.data.tables.numbers import is_number
 from manylabel.data.tables.words import MISSING, TAG_HEADERS, TEXT_HEADERS, TRUTH
@@ -14,6 +14,7 @@ from manylabel.data.tables.words import MISSING, TAG_HEADERS, TEXT_HEADERS, TRUT
 Row = list[str]
 _MOST_TITLE_ROWS = 30
 _JUDGED_COLUMNS = 60
+_CODE = re.compile(r"[A-Za-z#-]+[0-9]+")
 _UNIT = re.compile(
     r"(?!(?i:nan?|n/a|null|none|[?xyntf])$).{1,12}"
 )  # Anything short but a missing value.
@@ -76,13 +77,31 @@ def expected_names(request: Request) -> set[str]:
     return set(map(fold, names)) - {""}
 
 
-def names_by_position(like: Schema, width: int) -> list[str] | None:
+def names_by_position(like: Schema, rows: Sequence[Row], width: int) -> list[str] | None:
     """The columns of a file without a header: those of ``like``, less the labels or the id."""
     features = list(like.feature_names) if like.n_features <= width else []
     columns = like.layout.columns or features + like.label_names
     is_feature = set(features)
     with_id = [name for name in columns if name in is_feature or name == like.id_name]
-    return next((names for names in (columns, with_id, features) if len(names) == width), None)
+    names = next((names for names in (columns, with_id, features) if len(names) == width), None)
+    if names and len(features) == 1 and like.kind(features[0]) == TEXT:
+        return _names_around_text(names, features[0], like, rows)
+    return names
+
+
+def _names_around_text(names: list[str], text: str, like: Schema, rows: Sequence[Row]) -> list[str]:
+    """Text, id and tags come in any order. If the text is evidently elsewhere, find all three."""
+    cells = list(zip(*(row for row in rows if len(row) >= len(names)), strict=False))[: len(names)]
+    words = [len(re.sub(r"[,;|] *", "", " ".join(column)).split()) for column in cells]
+    if not cells or max(words) <= 2 * words[names.index(text)]:
+        return names
+    if not set(names) <= {text, like.id_name, like.layout.tag_column}:
+        return names
+    text_at = words.index(max(words))
+    others = sorted(set(range(len(names))) - {text_at}, key=lambda at: -len(set(cells[at])))
+    by_variety = [name for name in (like.id_name, like.layout.tag_column) if name in names]
+    found = dict(zip(others, by_variety, strict=True))
+    return [found.get(at) or text for at in range(len(names))]
 
 
 def _may_follow_title(rows: Sequence[Row], filled: list[int], position: int) -> bool:
@@ -100,9 +119,12 @@ def _is_header(row: Row, below: Sequence[Row], most_words: int) -> bool:
     names = [cell.strip() for cell in row if cell.strip()]
     if len(names) > 3 and names[:4] == ["0", "1", "2", "3"]:  # A frame without column names.
         return True
+    columns = list(zip(row, _columns(row, below), strict=False))
+    for cell, others in columns:
+        if " " in cell.strip() and len(others) > 1 and all(map(_CODE.fullmatch, others)):
+            return True  # Such as "Ticket number" above T-01.
     if any(len(name.split()) > most_words for name in names):
         return False
-    columns = zip(row, _columns(row, below), strict=False)
     return not any(_resembles(cell.strip(), others) for cell, others in columns if cell.strip())
 
 

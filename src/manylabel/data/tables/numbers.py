@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from manylabel._core.types import Array
+from manylabel.data.formats.fields import NUMBER_BYTES, Fields
 from manylabel.data.names import narrow
 from manylabel.data.request import Request
 from manylabel.data.source import quote
@@ -28,7 +29,6 @@ _DIGITS = {
     for mark, other in (".,", ",.")
 }
 _MARK_NAMES = {".": "point", ",": "comma"}
-_PLAIN_BYTES = b"0123456789+-.eE "
 
 
 def parse_number(cell: str, decimal: str) -> float | None:
@@ -52,13 +52,12 @@ def is_number(cell: str) -> bool:
 
 def parse_plain(cells: list[str]) -> Array | None:
     """The fast path: cells that are all empty or numbers as programs write them, else None."""
-    if "".join(cells).encode("ascii", "replace").translate(None, _PLAIN_BYTES):
+    if "".join(cells).encode("ascii", "replace").translate(None, NUMBER_BYTES + b" "):
         return None
-    try:
-        values = np.array([cell or "nan" for cell in cells] if "" in cells else cells, dtype=float)
-    except ValueError:
-        return None
-    return None if np.isinf(values).any() else values
+    if not cells:
+        return np.empty(0)
+    filled = [cell or "nan" for cell in cells] if "" in cells else cells
+    return Fields.of(",".join([*filled, ""]).encode(), ",\n").numbers()
 
 
 class NumberReader:

@@ -32,9 +32,10 @@ def tables_of_rows(
     # A lone "" is how programs write an empty cell in a table of one column.
     kept = (placed for placed in rows if _is_filled(placed[1]) or placed[1] == [""])
     header, below = _split_off_header(source, list(islice(kept, _SAMPLE_ROWS)), request, unit)
-    left, right = _extent(header, [row for _, row in below], request)
+    sample = [row for _, row in below]
+    left, right = _extent(header, sample, request)
     check_limit("features", right - left, f"{source.name}: there are {right - left:,} columns")
-    names = _names(source, header[left:right], right - left, request)
+    names = _names(source, header[left:right], sample, right - left, request)
 
     def table(chunk: list[PlacedRow]) -> Table:
         columns = list(zip(*(row for _, row in chunk), strict=True)) or [()] * len(names)
@@ -92,7 +93,7 @@ def _extent(header: Row, rows: list[Row], request: Request) -> tuple[int, int]:
     right = min(max(stop for _, stop in spans), width)
     if header:
         return min(start for start, _ in spans), right
-    is_known = request.like and names_by_position(request.like, width)
+    is_known = request.like and names_by_position(request.like, rows, width)
     return 0, width if is_known or len(rows) == _SAMPLE_ROWS else right
 
 
@@ -115,8 +116,8 @@ def _without_total(
             yield held
 
 
-def _names(source: Source, header: Row, width: int, request: Request) -> list[str]:
-    if not header and (like := request.like) and (known := names_by_position(like, width)):
+def _names(source: Source, header: Row, rows: list[Row], width: int, request: Request) -> list[str]:
+    if not header and (like := request.like) and (known := names_by_position(like, rows, width)):
         if like.layout.has_header and request.header is None:
             source.warn(f"no header was found, so the columns were taken as {list_names(known)}.")
         return known

@@ -133,10 +133,10 @@ def merge_spellings(spellings: Counter[str]) -> tuple[list[str], dict[str, int]]
 
 
 def _parts_are_tags(splits: Sequence[list[str]], alone: set[str]) -> bool:
-    """Whether most parts also stand alone, or few of them combine in many ways."""
+    """Whether the parts are numbers or hashtags, also stand alone, or combine in many ways."""
     parts = {fold(part) for split in splits for part in split}
     combinations = {frozenset(map(fold, split)) for split in splits}
-    if all(map(_is_whole, parts)):
+    if all(map(_is_whole, parts)) or all(re.fullmatch(r"#\w+", part) for part in parts):
         return True
     return len(parts & alone) > len(parts) * 0.6 or len(combinations) > 1.5 * len(parts)
 
