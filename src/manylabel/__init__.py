@@ -42,6 +42,7 @@ _MODULE_OF = {
     "compare": "study.comparison",
     "generate": "synthetic.generator",
     "load_model": "tagger.model_file",
+    "save_model": "tagger.model_file",
     "Tagger": "tagger.tagger",
     "AutoClassifier": "tuning.auto",
     "CalibratedProbabilities": "tuning.calibration",

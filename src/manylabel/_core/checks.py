@@ -36,6 +36,15 @@ def take_rows(X: Matrix, rows: Array | slice) -> Matrix:
     return X[rows]
 
 
+def subtract_centre(X: Matrix, centre: Array) -> Matrix:
+    """``X - centre`` in float64. A sparse X fills only the columns that have a centre."""
+    if not sparse.issparse(X):
+        return X - centre
+    if not centre.any():
+        return X
+    return X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(centre[None])
+
+
 def check_numeric(X: Matrix, n_features: int | None = None) -> Matrix:
     """``X`` as a finite float array or canonical CSR array, copied only if it is not one."""
     columns = getattr(X, "columns", None)

@@ -1,14 +1,15 @@
-"""Running tasks on threads, or on the joblib backend that the caller chose."""
+"""Running tasks on threads, or on the Dask cluster that the caller chose through joblib."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from functools import partial
 from numbers import Integral
 from typing import TypeVar
 
 import joblib
 
+from manylabel._core.cluster import active_client, run_on_cluster
 from manylabel._core.errors import InputError
 from manylabel._core.progress import progress_bar
 
@@ -19,9 +20,11 @@ Result = TypeVar("Result")
 
 def count_workers(n_jobs: int | None) -> int:
     """The number of threads that ``n_jobs`` stands for, as in scikit-learn."""
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+    if n_jobs is None:
+        n_jobs = joblib.parallel.get_active_backend()[1] or 1
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise InputError(f"n_jobs must be a number of threads, or -1 for all, not {n_jobs!r}.")
-    return int(joblib.effective_n_jobs(n_jobs))
+    return int(n_jobs if n_jobs > 0 else max(1, joblib.cpu_count() + 1 + n_jobs))
 
 
 def run_tasks(
@@ -31,22 +34,31 @@ def run_tasks(
     *,
     n_jobs: int | None = None,
     description: str | None = None,
+    ordered: bool = True,
 ) -> Iterator[Result]:
-    """Yield ``function(shared, task)`` for each task, in order.
+    """Yield ``function(shared, task)`` for each task, in order or else as each one finishes.
 
     ``function`` is a plain module-level function, so that it can travel to a cluster; ``shared``
     travels once. A ``description`` turns on a progress bar.
     """
+    if (client := active_client()) is not None and len(tasks):
+        results = run_on_cluster(client, function, shared, tasks, ordered=ordered)
+    else:
+        results = run_on_threads(partial(function, shared), tasks, n_jobs, ordered=ordered)
     with progress_bar(description or "", len(tasks), show=description is not None) as advance:
-        for result in run_on_threads(partial(function, shared), tasks, n_jobs):
+        for result in results:
             advance(1)
             yield result
 
 
 def run_on_threads(
-    function: Callable[[Task], Result], tasks: Sequence[Task], n_jobs: int | None
+    function: Callable[[Task], Result],
+    tasks: Sequence[Task],
+    n_jobs: int | None,
+    *,
+    ordered: bool = True,
 ) -> Iterator[Result]:
-    """Yield ``function(task)`` for each task, in order, and always in this process."""
+    """Yield ``function(task)`` for each task, always in this process."""
     threads = count_workers(n_jobs)
     if min(threads, len(tasks)) <= 1:
         yield from map(function, tasks)
@@ -57,9 +69,9 @@ def run_on_threads(
     try:
         for task in tasks:
             pending.append(pool.submit(function, task))
-            if len(pending) > 4 * threads:  # Bounds the finished results that wait their turn.
+            if ordered and len(pending) > 4 * threads:  # Bounds the results that wait their turn.
                 yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        for future in pending if ordered else as_completed(pending):
+            yield future.result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)

@@ -10,7 +10,9 @@ _compile_notice_due = False
 
 
 @contextmanager
-def progress_bar(description: str, total: int, *, show: bool) -> Iterator[Callable[[int], None]]:
+def progress_bar(
+    description: str, total: int | None, *, show: bool
+) -> Iterator[Callable[[int], None]]:
     """Yield a function that advances a bar. Only the outermost bar shows, only on a terminal."""
     if not (show and sys.stderr.isatty() and _bar_in_use.acquire(blocking=False)):
         yield lambda steps: None

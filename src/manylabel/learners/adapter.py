@@ -19,6 +19,17 @@ from manylabel.learners.base import Solution, Workers
 from manylabel.learners.problems import Batch
 
 
+@dataclass(frozen=True)
+class ExtraColumns:
+    """X, and numbers that join it where a chain's labels would: before a pipeline's last step."""
+
+    X: Matrix
+    extra: Array
+
+    def __len__(self) -> int:
+        return len(self.extra)
+
+
 @storable
 @dataclass(frozen=True)
 class FittedClone:
@@ -39,7 +50,8 @@ class FittedClone:
 
     def class_scores(self, X: Matrix, links: Array | None = None) -> Array:
         """Probabilities or margins, with a column for each class that the classifier saw."""
-        X = _join(X if self.head is None else self.head.transform(X), links)
+        X, links = (X.X, X.extra) if isinstance(X, ExtraColumns) else (X, links)
+        X = join_columns(X if self.head is None else self.head.transform(X), links)
         if hasattr(self.classifier, "predict_proba"):
             scores = self.classifier.predict_proba(X)
         elif hasattr(self.classifier, "decision_function"):
@@ -64,8 +76,9 @@ def fit_clone(
 ) -> FittedClone:
     """Fit a clone on ``rows``, which may repeat. ``y`` and ``links`` hold just those rows."""
     head, classifier = _split(_seeded_clone(estimator, seed))
+    X, links = (X.X, X.extra[rows]) if isinstance(X, ExtraColumns) else (X, links)
     X = take_rows(X, rows)
-    X = _join(X if head is None else head.fit_transform(X, y), links)
+    X = join_columns(X if head is None else head.fit_transform(X, y), links)
     classifier.fit(X, y, **_weight_argument(classifier.fit, weights, rows))
     return FittedClone(head, classifier)
 
@@ -170,7 +183,9 @@ def _update_problem(
     classifier = _seeded_clone(estimator, seed) if fit is None else deepcopy(fit.classifier)
     weights = _weight_argument(classifier.partial_fit, batch.weights, rows)
     with np.errstate(divide="ignore", invalid="ignore"):  # So far there may be one class only.
-        classifier.partial_fit(_join(take_rows(batch.X, rows), links), y, classes=[0, 1], **weights)
+        classifier.partial_fit(
+            join_columns(take_rows(batch.X, rows), links), y, classes=[0, 1], **weights
+        )
     return FittedClone(None, classifier)
 
 
@@ -219,7 +234,7 @@ def _weight_argument(fit: Any, weights: Array | None, rows: Array) -> dict[str, 
     return {"sample_weight": weights[rows]}
 
 
-def _join(X: Matrix, links: Array | None) -> Matrix:
+def join_columns(X: Matrix, links: Array | None) -> Matrix:
     """``X`` with a chain's labels as further columns, in the same kind of container."""
     if links is None or not links.shape[1]:
         return X
@@ -237,4 +252,4 @@ def _join(X: Matrix, links: Array | None) -> Matrix:
             "A chain adds labels as columns, so texts need a Pipeline as the estimator, "
             "with the vectoriser before its last step."
         )
-    return np.hstack([X, links.astype(np.int8)])
+    return np.hstack([X, links])

@@ -12,7 +12,7 @@ from manylabel._core.types import Array
 from manylabel.learners import adapter
 from manylabel.learners.bank import CERTAIN, Bank
 from manylabel.learners.base import Learner, Solution, Workers
-from manylabel.learners.problems import Batch
+from manylabel.learners.problems import NO_RIVAL, Batch
 from manylabel.learners.sigmoid import fit_sigmoid
 
 CALIBRATION_FOLDS = 5
@@ -59,8 +59,9 @@ def _fit_uncalibrated(grid: Sequence[Any], batch: Batch, workers: Workers) -> li
                 ConvergenceWarning,
                 stacklevel=2,
             )
-    if batch.rival is None:  # A label with no known row predicts 0; a pair with none abstains.
-        negatives = np.where(positives == 0, 1, negatives)
+    # A label with no known row predicts 0, but a pair with none abstains.
+    alone = True if batch.rival is None else batch.rival == NO_RIVAL
+    negatives = np.where(alone & (positives == 0), 1, negatives)
     return [settle_constants(solution, positives, negatives) for solution in solutions]
 
 

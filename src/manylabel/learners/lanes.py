@@ -25,6 +25,11 @@ _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 _CACHE_LINE = 64
 
 
+def padded_width(length: int) -> int:
+    """``length`` rounded up to whole vectors."""
+    return -(-length // LANES) * LANES
+
+
 def aligned_zeros(*shape: int) -> Array:
     """Float32 zeros that start on a cache line, so that no vector straddles two."""
     return _align(np.zeros(math.prod(shape) + LANES, np.float32), shape)
@@ -203,3 +208,22 @@ def exp_of_negative(_: Any, vector: Any) -> Any:
         return builder.bitcast(builder.add(builder.bitcast(mantissa, _INTEGERS), exponent), _FLOATS)
 
     return _elementwise(emit, vector)
+
+
+@_intrinsic
+def largest(_: Any, vector: Any) -> Any:
+    """The greatest of the lanes, as a number."""
+
+    def emit(builder: Any, vector: Any) -> Any:
+        for shift in 2 ** np.arange(LANES.bit_length() - 1):
+            partners = _INTEGERS([lane ^ int(shift) for lane in range(LANES)])
+            vector = _maximum(builder, vector, builder.shuffle_vector(vector, vector, partners))
+        return builder.extract_element(vector, ir.IntType(32)(0))
+
+    return _elementwise(emit, vector, result=types.float32)
+
+
+@_intrinsic
+def lane_numbers(_: Any) -> Any:
+    """0, 1, 2 and so on."""
+    return _elementwise(lambda builder: _FLOATS([float(lane) for lane in range(LANES)]))

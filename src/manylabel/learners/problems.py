@@ -9,6 +9,8 @@ from scipy import sparse
 from manylabel._core.labels import Labels
 from manylabel._core.types import Array, Matrix, Sparse
 
+NO_RIVAL = -1
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -27,7 +29,7 @@ class Batch:
     samples : array of shape (n_members, n_samples), optional
         How many times each member holds each row. By default, once.
     rival : array of shape (n_problems,), optional
-        A second column. Only the rows where the two are known to differ are kept.
+        A second column, or `NO_RIVAL`. Only the rows where the two are known to differ are kept.
     links : CSR array of shape (n_samples, n_targets), optional
         Labels as extra features. A problem sees those before its target in its member's order.
     orders : array of shape (n_members, n_targets), optional
@@ -71,7 +73,8 @@ class Batch:
 
     def describe(self, problem: int) -> str:
         name = self.name(self.target[problem])
-        return name if self.rival is None else f"{name} against {self.name(self.rival[problem])}"
+        rival = NO_RIVAL if self.rival is None else self.rival[problem]
+        return name if rival == NO_RIVAL else f"{name} against {self.name(rival)}"
 
     def signed_counts(self, problem: int) -> Array:
         """How many times a problem holds each row: positive, negative, or 0 if it is absent."""
@@ -82,7 +85,7 @@ class Batch:
         positives = _rows_of(self.positive, self.target[problem])
         counts[positives] *= -1
         counts[_rows_of(self.unknown, self.target[problem])] = 0
-        if self.rival is not None:
+        if self.rival is not None and self.rival[problem] != NO_RIVAL:
             differs = np.zeros(self.n_samples, bool)
             differs[positives] = True
             differs[_rows_of(self.positive, self.rival[problem])] ^= True
@@ -119,15 +122,17 @@ class Batch:
 
     def _class_sizes(self, problems: Array, present: Array) -> tuple[Array, Array]:
         target, present = self.target[problems], present.astype(np.float64)
-        if self.rival is None:
-            columns, position = np.unique(target, return_inverse=True)
-            positives = (present @ self.positive[:, columns])[position]
-            unknown = (present @ self.unknown[:, columns])[position]
-            return positives, present.sum() - positives - unknown
-        held = sparse.diags_array(present) @ self.positive
-        # alone[a, b] counts the rows where a is 1 and b is known to be 0.
-        alone = held.sum(axis=0)[:, None] - (held.T @ (self.positive + self.unknown)).toarray()
-        return alone[target, self.rival[problems]], alone[self.rival[problems], target]
+        columns, position = np.unique(target, return_inverse=True)
+        positives = (present @ self.positive[:, columns])[position]
+        negatives = present.sum() - positives - (present @ self.unknown[:, columns])[position]
+        if self.rival is not None:
+            held = sparse.diags_array(present) @ self.positive
+            # alone[a, b] counts the rows where a is 1 and b is known to be 0.
+            alone = held.sum(axis=0)[:, None] - (held.T @ (self.positive + self.unknown)).toarray()
+            rival = self.rival[problems]
+            positives = np.where(rival == NO_RIVAL, positives, alone[target, rival])
+            negatives = np.where(rival == NO_RIVAL, negatives, alone[rival, target])
+        return positives, negatives
 
     def without_each_fold(self, fold_of_row: Array, n_folds: int) -> "Batch":
         """Every problem again for each fold, numbered ``fold * n_problems + problem``."""

@@ -6,9 +6,9 @@ from scipy import sparse
 from manylabel._core.limits import check_memory
 from manylabel._core.types import Array, Sparse
 from manylabel.learners.base import Solution
-from manylabel.learners.lanes import aligned_zeros
+from manylabel.learners.lanes import aligned_zeros, padded_width
 from manylabel.learners.linear.blocks import LinearJob, Setting
-from manylabel.learners.linear.scorer import LinearScorer, padded_width
+from manylabel.learners.linear.scorer import LinearScorer
 
 # With prune="auto", a model of more weights than this (128 MiB) is pruned at this level.
 WIDE_MODEL, AUTO_PRUNE = 2**25, 0.01

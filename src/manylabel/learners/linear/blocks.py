@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from manylabel._core.types import Array, Matrix
+from manylabel._core.checks import subtract_centre
+from manylabel._core.types import Array
 from manylabel.learners.lanes import LANES
 from manylabel.learners.linear.design import Design
 from manylabel.learners.linear.solver import BlockSolver
@@ -110,12 +111,3 @@ def _solve_one(
         None if start is None else start[columns],
     )
     return weights, converged
-
-
-def subtract_centre(X: Matrix, centre: Array) -> Matrix:
-    """``X - centre`` in float64. A sparse X fills only the columns that have a centre."""
-    if not sparse.issparse(X):
-        return X - centre
-    if not centre.any():
-        return X
-    return X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(centre[None])

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from manylabel._core.checks import check_numeric
+from manylabel._core.checks import check_numeric, subtract_centre
 from manylabel._core.errors import InputError
 from manylabel._core.jit import kernel
 from manylabel._core.storable import expect, expect_array, storable
@@ -15,12 +15,7 @@ from manylabel._core.types import Array, Matrix
 from manylabel.learners.bank import ChainState, Scorer
 from manylabel.learners.lanes import LANES, aligned, aligned_empty
 from manylabel.learners.linear import products
-from manylabel.learners.linear.blocks import subtract_centre
 from manylabel.learners.linear.design import PackedRows, plain
-
-
-def padded_width(n_problems: int) -> int:
-    return -(-n_problems // LANES) * LANES
 
 
 @storable

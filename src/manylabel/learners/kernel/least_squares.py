@@ -1,0 +1,176 @@
+"""Kernel least squares."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from hashlib import blake2b
+from typing import Any, Self
+
+import numpy as np
+from scipy import linalg
+
+from manylabel._core.checks import check_numeric, check_positive, check_weights
+from manylabel._core.errors import InputError
+from manylabel._core.labels import check_labels
+from manylabel._core.limits import check_memory
+from manylabel._core.storable import storable
+from manylabel._core.types import Array, Matrix
+from manylabel.learners.base import Learner, Solution, Workers
+from manylabel.learners.kernel.geometry import Points, resolve_gamma
+from manylabel.learners.kernel.scorer import rbf_scorer
+from manylabel.learners.problems import Batch
+
+
+@storable
+class KernelLeastSquares(Learner):
+    """Ridge regression on targets of -1 and 1, with an RBF kernel and a free intercept.
+
+    All the problems on the same rows and features share one factorisation, so binary relevance
+    costs about the same for any number of labels. Each link of a chain needs its own.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        The penalty, as in scikit-learn's ``KernelRidge``. Larger values regularise more.
+    gamma : float, "scale" or "auto", default="scale"
+        As in `KernelSVM`.
+    calibrate : bool, default=False
+        As in `KernelSVM`.
+
+    Examples
+    --------
+    >>> from manylabel import BinaryRelevance, KernelLeastSquares
+    >>> X, Y = [[0], [1], [4], [5]], [[1, 0], [1, 0], [0, 1], [0, 1]]
+    >>> BinaryRelevance(KernelLeastSquares()).fit(X, Y).predict([[0.5]])
+    array([[1, 0]])
+    >>> KernelLeastSquares(alpha=0.1).leave_one_out(X, Y)[:, 0] > 0
+    array([ True,  True, False, False])
+    """
+
+    def __init__(
+        self, alpha: float = 1.0, gamma: float | str = "scale", *, calibrate: bool = False
+    ) -> None:
+        self.alpha = alpha
+        self.gamma = gamma
+        self.calibrate = calibrate
+
+    def leave_one_out(self, X: Matrix, Y: Matrix, sample_weight: Any = None) -> Array:
+        """Each cell's margin from binary relevance fitted on all the other rows, exactly.
+
+        It costs about two fits. The shape is ``(n_samples, n_labels)``.
+        """
+        return next(leave_one_out_grid([self], X, Y, sample_weight))
+
+    @classmethod
+    def _solve(
+        cls, grid: Sequence[Self], batch: Batch, problems: Array, workers: Workers
+    ) -> list[Solution]:
+        shared, groups = _Shared.of(batch, len(grid)), _group_by_kernel(batch, problems)
+        solutions = []
+        for learner in grid:
+            setting = shared.setting(learner)
+            coefficients = np.zeros((batch.n_problems, batch.n_samples))
+            intercepts = np.zeros(batch.n_problems)
+            tasks = [(group, *setting) for group in groups]
+            fits = workers.map(_solve_group, shared, tasks)
+            for group, (rows, of_rows, of_group) in zip(groups, fits, strict=True):
+                coefficients[np.ix_(group, rows)], intercepts[group] = of_rows, of_group
+            scorer = rbf_scorer(batch, shared.points, setting[1], coefficients, intercepts)
+            solutions.append(Solution(scorer))
+        return solutions
+
+
+def leave_one_out_grid(
+    grid: Sequence[KernelLeastSquares], X: Matrix, Y: Matrix, sample_weight: Any = None
+) -> Iterator[Array]:
+    """`KernelLeastSquares.leave_one_out` for each learner, from one matrix of distances."""
+    X, labels = check_numeric(X), check_labels(Y)
+    if X.shape[0] != labels.n_samples:
+        raise InputError(f"X has {X.shape[0]:,} rows, but Y has {labels.n_samples:,}.")
+    batch = Batch.of_labels(X, labels, check_weights(sample_weight, labels.n_samples))
+    positives, negatives = batch.class_sizes()
+    shared = _Shared.of(batch, 1)
+    groups = _group_by_kernel(batch, np.flatnonzero(positives * negatives))
+    for learner in grid:
+        alpha, gamma = shared.setting(learner)
+        margins = np.tile(np.where(positives > 0, 1.0, -1.0), (labels.n_samples, 1))
+        for group in groups:
+            system = _System(shared, group, alpha, gamma)
+            absent = np.setdiff1d(np.arange(labels.n_samples), system.rows)
+            kernel = np.expm1(-gamma * shared.distances[np.ix_(absent, system.rows)])
+            margins[np.ix_(absent, group)] = kernel @ system.coefficients + system.intercepts
+            margins[np.ix_(system.rows, group)] = system.left_out_margins()
+        yield margins
+
+
+@dataclass(frozen=True)
+class _Shared:
+    batch: Batch
+    points: Points
+    distances: Array
+
+    @classmethod
+    def of(cls, batch: Batch, n_settings: int) -> "_Shared":
+        X, n_samples = check_numeric(batch.X), batch.n_samples
+        check_memory(
+            8 * n_samples * (2 * n_samples + (2 + n_settings) * batch.n_problems),
+            f"The kernel matrix and coefficients for {n_samples:,} rows",
+            "Use KernelSVM, which keeps a cache of rows, or Logistic.",
+        )
+        points = Points.of(X)
+        return cls(batch, points, points.among_themselves(distances=True, dtype=np.float64))
+
+    def setting(self, learner: KernelLeastSquares) -> tuple[float, float]:
+        gamma = resolve_gamma(learner.gamma, check_numeric(self.batch.X))
+        return check_positive("alpha", learner.alpha), gamma
+
+
+class _System:
+    """``(K + alpha / weights) a + b = y`` with ``sum(a) = 0``, solved for a group of problems."""
+
+    def __init__(self, shared: _Shared, problems: Array, alpha: float, gamma: float) -> None:
+        batch = shared.batch
+        weights = np.abs(batch.signed_weights(problems[0]))
+        self.rows = rows = np.flatnonzero(weights)
+        self.targets = np.array([np.sign(batch.signed_counts(p)[rows]) for p in problems], float).T
+        whole = len(rows) == batch.n_samples
+        kernel = shared.distances.copy() if whole else shared.distances[np.ix_(rows, rows)]
+        if batch.links is not None:
+            links = batch.links[rows][:, batch.visible_links(problems[0])].toarray().astype(float)
+            kernel += np.hstack([links, 1 - links]) @ np.hstack([1 - links, links]).T
+        kernel *= -gamma
+        # Terms this small change nothing, and their products would be slow denormals.
+        np.exp(np.maximum(kernel, -80, out=kernel), out=kernel)
+        kernel[np.diag_indices_from(kernel)] += alpha / weights[rows]
+        try:  # The transpose is the same matrix in the order that LAPACK needs no copy of.
+            self.factor = linalg.cholesky(
+                kernel.T, lower=True, overwrite_a=True, check_finite=False
+            )
+        except linalg.LinAlgError:
+            raise InputError(f"alpha={alpha} is too small for these rows. Raise it.") from None
+        sides = np.column_stack([self.targets, np.ones(len(rows))])
+        solved = linalg.cho_solve((self.factor, True), sides, check_finite=False)
+        self.of_ones = solved[:, -1]
+        self.intercepts = solved[:, :-1].sum(axis=0) / self.of_ones.sum()
+        self.coefficients = solved[:, :-1] - np.outer(self.of_ones, self.intercepts)
+
+    def left_out_margins(self) -> Array:
+        """A left-out residual is the coefficient over the diagonal of the system's inverse."""
+        inverse_factor, _ = linalg.lapack.dtrtri(self.factor, lower=True, overwrite_c=True)
+        diagonal = np.einsum("ij,ij->j", inverse_factor, inverse_factor)
+        diagonal -= self.of_ones**2 / self.of_ones.sum()
+        return np.asarray(self.targets - self.coefficients / diagonal[:, None])
+
+
+def _group_by_kernel(batch: Batch, problems: Array) -> list[Array]:
+    """The problems that have the same rows and see the same labels."""
+    groups: dict[bytes, list[int]] = {}
+    for problem in problems:
+        digest = blake2b(np.abs(batch.signed_counts(problem)).tobytes())
+        digest.update(np.sort(batch.visible_links(problem)).tobytes())
+        groups.setdefault(digest.digest(), []).append(problem)
+    return [np.array(group) for group in groups.values()]
+
+
+def _solve_group(shared: _Shared, task: tuple[Array, float, float]) -> tuple[Array, Array, Array]:
+    system = _System(shared, *task)
+    return system.rows, system.coefficients.T, system.intercepts

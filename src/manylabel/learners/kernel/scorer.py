@@ -1,0 +1,129 @@
+"""Predicting with fitted kernel problems."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from manylabel._core.checks import check_numeric, check_positive
+from manylabel._core.limits import check_memory
+from manylabel._core.storable import expect, expect_array, expect_indices, storable
+from manylabel._core.types import Array, Matrix, Sparse
+from manylabel.learners.bank import ChainState, Scorer
+from manylabel.learners.kernel.geometry import Points
+from manylabel.learners.kernel.links import add_rows, join_label
+from manylabel.learners.linear.scorer import LinearScorer
+from manylabel.learners.problems import Batch
+
+
+@storable
+@dataclass(frozen=True)
+class RbfScorer(Scorer):
+    """Scores ``coefficients @ K(support, X) + intercepts``.
+
+    ``coefficients`` is dense or CSR, with a row for each problem. ``links`` has a row for each of
+    a chain's labels, with its value on every support row.
+    """
+
+    gamma: float
+    support: Points
+    links: Array
+    coefficients: Matrix
+    intercepts: Array
+
+    def __post_init__(self) -> None:
+        check_positive("gamma", self.gamma)
+        expect(isinstance(self.support, Points), "support rows")
+        expect_array("the intercepts", self.intercepts, (None,))
+        expect_indices("the links", self.links, (None, len(self.support)), 2)
+        shape = self.n_problems, len(self.support)
+        expect_array("the coefficients", self.coefficients, shape, allow_sparse=True)
+
+    @property
+    def n_problems(self) -> int:
+        return len(self.intercepts)
+
+    @property
+    def cells_per_row(self) -> int:
+        return self.n_problems + len(self.support)
+
+    def check_inputs(self, n_features: int | None, n_links: int) -> None:
+        expect(len(self.support.centre) == n_features, f"support rows of {n_features} features")
+        expect(len(self.links) == n_links, f"links for {n_links} labels")
+
+    def scores(self, X: Matrix) -> Array:
+        return np.ascontiguousarray((self.coefficients @ self._kernel(X)).T + self.intercepts)
+
+    def start_chains(self, X: Matrix, n_labels: int) -> Iterator[ChainState]:
+        kernel = self._kernel(X).astype(np.float32)
+        for first in range(0, self.n_problems, n_labels):
+            yield _RbfChain(self, first, kernel.copy())
+
+    def _kernel(self, X: Matrix) -> Array:
+        rows = self.support.like(check_numeric(X, n_features=len(self.support.centre)))
+        kernel = self.support.distances(rows)
+        kernel *= -self.gamma
+        return np.asarray(np.expm1(kernel, out=kernel))
+
+    @cached_property
+    def terms(self) -> tuple[Array, Array, Array]:
+        """The non-zero coefficients as CSR arrays, in the types that `add_rows` takes."""
+        terms = sparse.csr_array(self.coefficients)
+        return terms.indptr, terms.indices.astype(np.int64), terms.data.astype(np.float64)
+
+
+@dataclass
+class _RbfChain:
+    scorer: RbfScorer
+    first_problem: int
+    kernel: Array
+
+    def score(self, label: int) -> Array:
+        problem = self.first_problem + label
+        starts, rows, factors = self.scorer.terms
+        terms = slice(starts[problem], starts[problem + 1])
+        total = np.full(self.kernel.shape[1], self.scorer.intercepts[problem], np.float64)
+        add_rows(self.kernel, rows[terms], factors[terms], total)
+        return total
+
+    def reveal(self, label: int, values: Array) -> None:
+        of_support = self.scorer.links[label].astype(bool)
+        join_label(self.kernel, of_support, np.array(values, bool), float(self.scorer.gamma))
+
+    def take(self, rows: Array) -> ChainState:
+        return replace(self, kernel=self.kernel.take(rows, axis=1))
+
+
+def rbf_scorer(
+    batch: Batch, points: Points, gamma: float, coefficients: Matrix, intercepts: Array
+) -> RbfScorer:
+    """A scorer that keeps only the rows that some problem uses."""
+    used = np.flatnonzero(abs(coefficients).sum(axis=0))
+    if len(used) < len(points):
+        points, coefficients = points.take(used), coefficients[:, used]
+    if sparse.issparse(coefficients) and 3 * coefficients.nnz > np.prod(coefficients.shape):
+        coefficients = coefficients.toarray()  # Not much larger, and BLAS multiplies it.
+    links = np.empty((0, len(used))) if batch.links is None else batch.links[used].T.toarray()
+    return RbfScorer(gamma, points, links.astype(bool, order="C"), coefficients, intercepts)
+
+
+def linear_scorer(
+    batch: Batch, points: Points, coefficients: Sparse, intercepts: Array
+) -> LinearScorer:
+    """With a linear kernel, the support rows sum to one weight vector for each problem."""
+    n_features = len(points.centre)
+    check_memory(
+        8 * n_features * batch.n_problems,
+        f"The weights of {batch.n_problems:,} problems over {n_features:,} features",
+        "Use LinearSVM, which prunes them.",
+    )
+    weights = (coefficients @ points.rows).T
+    weights = weights.toarray() if sparse.issparse(weights) else weights
+    link_weights = np.zeros((batch.n_links, batch.n_problems))
+    if batch.links is not None and batch.orders is not None:
+        place = np.argsort(batch.orders, axis=1)[batch.member]
+        visible = place < place[np.arange(batch.n_problems), batch.target][:, None]
+        link_weights = ((coefficients @ batch.links).toarray() * visible).T
+    return LinearScorer(points.centre, np.ascontiguousarray(weights), link_weights, intercepts)

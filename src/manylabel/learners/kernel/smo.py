@@ -1,0 +1,167 @@
+"""Sequential minimal optimisation, vectorised over the rows.
+
+It maximises ``y . a - a K a / 2`` with ``sum(a) = 0`` and each ``a`` between 0 and its signed
+cost. Pairs are chosen by the second-order rule of Fan, Chen and Lin (2005).
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from manylabel._core.jit import helper, kernel
+from manylabel._core.types import Array
+from manylabel.learners.kernel.gram import Gram
+from manylabel.learners.lanes import (
+    LANES,
+    Lanes,
+    aligned_zeros,
+    if_greater,
+    lane_numbers,
+    largest,
+    load,
+    maximum,
+    splat,
+    store,
+)
+
+_CONVERGED, _PAUSED = -1, -2  # Any other outcome is a row that the cache must load.
+_BARRED = 1e30
+_CELLS_PER_CALL = 2**28  # About a tenth of a second, after which Ctrl-C gets its turn.
+_MAX_STEPS = 10**7
+
+
+def solve_path(
+    gram: Gram, signed_weights: Array, path: Sequence[tuple[float, float]]
+) -> Iterator[tuple[Array, float, bool]]:
+    """Yield coefficients, intercept and convergence for each ``(C, tolerance)``, as C rises."""
+    n_rows, signs = len(signed_weights), np.sign(signed_weights)
+    gradient, diagonal, up_bar, down_bar = aligned_zeros(4, gram.matrix.shape[1])
+    diagonal[:n_rows], up_bar[n_rows:], down_bar[n_rows:] = gram.diagonal, _BARRED, _BARRED
+    coefficients, steps, last_C = np.zeros(n_rows), np.zeros(1, np.int64), path[0][0]
+    for C, tolerance in path:
+        costs = C * signed_weights
+        _warm_start(coefficients, last_C * signed_weights, costs, C / last_C)
+        steps[0], last_C = 0, C
+        while True:  # Every round starts from a float64 gradient, so rounding cannot build up.
+            exact = signs - gram.times(coefficients)
+            intercept, violation = _restart(exact, coefficients, costs, gradient, up_bar, down_bar)
+            if violation < tolerance or steps[0] >= _MAX_STEPS:
+                break
+            before, pause_at = steps[0], steps[0] + max(_CELLS_PER_CALL // n_rows, n_rows)
+            state = coefficients, costs, gradient, diagonal, up_bar, down_bar, steps
+            while (
+                wanted := _iterate(gram.matrix, gram.slot_of_row, *state, pause_at, 0.9 * tolerance)
+            ) >= 0:
+                gram.load(wanted)
+            if steps[0] == before:
+                break
+        yield coefficients.copy(), intercept, violation < tolerance
+
+
+def _warm_start(coefficients: Array, old_costs: Array, costs: Array, ratio: float) -> None:
+    """Where most support vectors are at their bound, they are likely to follow it up."""
+    support = coefficients != 0
+    bound = support & (coefficients == old_costs)
+    if 2 * np.count_nonzero(bound) > np.count_nonzero(support):
+        coefficients *= ratio
+        coefficients[bound] = costs[bound]
+
+
+@helper
+def _set_bars(row: int, coefficients: Array, costs: Array, up_bar: Array, down_bar: Array) -> None:
+    """A bar is added to a gradient in place of a branch, where a coefficient cannot move."""
+    up_bar[row] = 0.0 if coefficients[row] < max(costs[row], 0.0) else _BARRED
+    down_bar[row] = 0.0 if coefficients[row] > min(costs[row], 0.0) else _BARRED
+
+
+@kernel
+def _restart(
+    exact: Array, coefficients: Array, costs: Array, gradient: Array, up_bar: Array, down_bar: Array
+) -> tuple[float, float]:
+    """Set the float32 state. Return the intercept, and how far optimality is violated."""
+    highest, lowest, free_sum, n_free = -np.inf, np.inf, 0.0, 0
+    for row in range(len(exact)):
+        _set_bars(row, coefficients, costs, up_bar, down_bar)
+        highest = max(highest, exact[row] - up_bar[row])
+        lowest = min(lowest, exact[row] + down_bar[row])
+        if up_bar[row] == down_bar[row] == 0:
+            free_sum += exact[row]
+            n_free += 1
+    intercept = free_sum / n_free if n_free else (highest + lowest) / 2
+    for row in range(len(exact)):
+        gradient[row] = exact[row] - intercept  # Near 0 for the free rows, where float32 is finest.
+    return intercept, highest - lowest
+
+
+@helper
+def _position_of_largest(values: Lanes, positions: Lanes) -> int:
+    return int(largest(if_greater(largest(values), values, -1, positions)))
+
+
+@kernel
+def _iterate(
+    matrix: Array,
+    slot_of_row: Array,
+    coefficients: Array,
+    costs: Array,
+    gradient: Array,
+    diagonal: Array,
+    up_bar: Array,
+    down_bar: Array,
+    steps: Array,
+    pause_at: int,
+    tolerance: float,
+) -> int:
+    """Move weight from one row to another, until converged, paused or short of a kernel row."""
+    n_vectors = len(gradient) // LANES
+    up_start = down_start = 0
+    moved = 0.0
+    while True:
+        # Apply the last step to the gradient, and find the row that most wants to rise.
+        highest = least_negated = splat(-_BARRED)
+        where = position = lane_numbers()
+        for vector in range(n_vectors):
+            difference = load(matrix, up_start + vector) - load(matrix, down_start + vector)
+            slope = load(gradient, vector) - moved * difference
+            store(gradient, vector, slope)
+            rising = slope - load(up_bar, vector)
+            where = if_greater(rising, highest, position, where)
+            highest = maximum(rising, highest)
+            least_negated = maximum(0 - slope - load(down_bar, vector), least_negated)
+            position += LANES
+        top = largest(highest)
+        if not top + largest(least_negated) >= tolerance:
+            return _CONVERGED
+        if steps[0] >= pause_at:
+            return _PAUSED
+        up = _position_of_largest(highest, where)
+        if slot_of_row[up] < 0:
+            return up
+        up_start = slot_of_row[up] * n_vectors
+
+        # Pair it with the row that promises the largest gain.
+        best = splat(0)
+        where = position = lane_numbers()
+        for vector in range(n_vectors):
+            lead = maximum(top - load(gradient, vector) - load(down_bar, vector), 0)
+            bend = load(diagonal, vector) + diagonal[up] - 2 * load(matrix, up_start + vector)
+            gain = lead * lead / maximum(bend, 1e-12)
+            where = if_greater(gain, best, position, where)
+            best = maximum(gain, best)
+            position += LANES
+        if not largest(best) > 0:
+            return _CONVERGED
+        down = _position_of_largest(best, where)
+        if slot_of_row[down] < 0:
+            return down
+        down_start = slot_of_row[down] * n_vectors
+
+        ceiling, floor = max(costs[up], 0.0), min(costs[down], 0.0)
+        room_up, room_down = ceiling - coefficients[up], coefficients[down] - floor
+        curvature = max(diagonal[up] + diagonal[down] - 2.0 * matrix[slot_of_row[up], down], 1e-12)
+        moved = min((top - gradient[down]) / curvature, room_up, room_down)
+        coefficients[up] = ceiling if moved == room_up else coefficients[up] + moved
+        coefficients[down] = floor if moved == room_down else coefficients[down] - moved
+        _set_bars(up, coefficients, costs, up_bar, down_bar)
+        _set_bars(down, coefficients, costs, up_bar, down_bar)
+        steps[0] += 1

@@ -1,0 +1,73 @@
+"""Calibrated label ranking."""
+
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+from scipy import sparse
+
+from manylabel._core.labels import Labels
+from manylabel._core.limits import check_memory
+from manylabel._core.storable import storable
+from manylabel._core.types import Array, Matrix, Sparse
+from manylabel.learners.bank import expect_bank
+from manylabel.learners.problems import NO_RIVAL, Batch
+from manylabel.methods.batched import BatchMethod
+
+
+@storable
+class CalibratedLabelRanking(BatchMethod):
+    """A classifier for each pair of labels, and a virtual label that divides the ranking.
+
+    A pair learns from the rows where its labels differ, and votes for one of them; with no such
+    rows it abstains. Each label also meets the virtual label, in binary relevance. A label is on
+    when its votes reach the virtual label's, and its score is
+    ``1/2 + (votes - virtual votes) / (2 * n_labels)``. Fürnkranz, Hüllermeier, Loza Mencía and
+    Brinker, "Multilabel classification via calibrated label ranking", 2008. The parameters are
+    those of `BinaryRelevance`.
+
+    Examples
+    --------
+    >>> X, Y = [[0], [1], [8], [9]], [[1, 1, 0], [1, 1, 0], [0, 0, 1], [0, 0, 1]]
+    >>> CalibratedLabelRanking().fit(X, Y).predict([[1]])
+    array([[1, 1, 0]])
+    """
+
+    def _describe(self, X: Matrix, labels: Labels, weights: Array | None) -> Batch:
+        n_pairs = labels.n_labels * (labels.n_labels + 1) // 2
+        check_memory(
+            n_pairs * (4 * (self._n_features or 1) + 100),
+            f"Classifiers for {n_pairs:,} pairs of labels",
+            "Use BinaryRelevance or EnsembleOfChains, which grow only with the number of labels.",
+        )
+        target, rival = _pairs(labels.n_labels)
+        batch = Batch.of_labels(X, labels, weights)
+        rival = np.where(rival == labels.n_labels, NO_RIVAL, rival)
+        return replace(batch, target=target, rival=rival, member=np.zeros(n_pairs, np.intp))
+
+    def _probabilities(self, X: Matrix) -> Array:
+        wins = self.bank_.predict(X)
+        _, rival = _pairs(self.n_labels_)
+        voting = (self.bank_.slope != 0) | (self.bank_.offset != 0)
+        # Every voting pair starts with its rival, and a win moves that vote to its target.
+        votes = (wins & voting).astype(np.float32) @ _transfers(self.n_labels_)
+        votes = votes + np.bincount(rival, voting, minlength=self.n_labels_ + 1)
+        return np.asarray(0.5 + (votes[:, :-1] - votes[:, -1:]) / (2 * self.n_labels_))
+
+    def _check_fitted_state(self) -> None:
+        super()._check_fitted_state()
+        expect_bank(self.bank_, self.n_labels_ * (self.n_labels_ + 1) // 2, self._n_features)
+
+
+@lru_cache(1)
+def _pairs(n_labels: int) -> tuple[Array, Array]:
+    """Each problem's two labels. The virtual label is number ``n_labels``."""
+    target, rival = np.triu_indices(n_labels + 1, 1)
+    return target, rival
+
+
+@lru_cache(1)
+def _transfers(n_labels: int) -> Sparse:
+    target, rival = _pairs(n_labels)
+    labels = sparse.eye_array(n_labels + 1, dtype=np.float32, format="csr")
+    return labels[target] - labels[rival]

@@ -1,0 +1,91 @@
+"""The ensemble of pruned sets."""
+
+from typing import Any
+
+import numpy as np
+
+from manylabel._core.checks import check_count, make_rng
+from manylabel._core.labels import Labels
+from manylabel._core.storable import expect, storable
+from manylabel._core.types import Array, Matrix, Seed
+from manylabel.methods.base import Method
+from manylabel.methods.ensembles import draw_samples
+from manylabel.methods.labelsets import usable_rows
+from manylabel.methods.powersets import Powerset
+from manylabel.methods.pruning import prune
+
+
+@storable
+class EnsembleOfPrunedSets(Method):
+    """Pruned sets on several samples of the rows, whose votes can form sets never seen.
+
+    A label's probability is the share of members whose set holds it. Read, Pfahringer and Holmes,
+    "Multi-label classification using ensembles of pruned sets", 2008.
+
+    Parameters
+    ----------
+    n_estimators, max_samples, bootstrap
+        As in `EnsembleOfChains`, but ``max_samples`` is 0.67 by default.
+    min_count, n_subsets
+        As in `PrunedSets`.
+    estimator, threshold, random_state, n_jobs, verbose
+        As in `BinaryRelevance`.
+
+    Examples
+    --------
+    >>> X, Y = [[0], [1], [2], [7], [8], [9]] * 2, ([[1, 1, 0]] * 3 + [[0, 0, 1]] * 3) * 2
+    >>> EnsembleOfPrunedSets(random_state=0).fit(X, Y).predict([[1]])
+    array([[1, 1, 0]])
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        n_estimators: int = 10,
+        max_samples: float = 0.67,
+        bootstrap: bool = False,
+        min_count: int = 2,
+        n_subsets: int = 2,
+        threshold: Any = 0.5,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(
+            estimator,
+            threshold=threshold,
+            random_state=random_state,
+            n_jobs=n_jobs,
+            verbose=verbose,
+        )
+        self.n_estimators = n_estimators
+        self.max_samples = max_samples
+        self.bootstrap = bootstrap
+        self.min_count = min_count
+        self.n_subsets = n_subsets
+
+    def _fit(self, X: Matrix, labels: Labels, weights: Array | None) -> None:
+        n_members, usable = (
+            check_count("n_estimators", self.n_estimators),
+            usable_rows(labels, weights),
+        )
+        rng = make_rng(self.random_state)
+        samples = draw_samples(rng, n_members, len(usable), None, self.max_samples, self.bootstrap)
+        self.members_ = []
+        for counts in samples:
+            examples = prune(labels, np.repeat(usable, counts), self.min_count, self.n_subsets)
+            self.members_.append(Powerset.fit(self, X, labels, weights, *examples))
+
+    def _probabilities(self, X: Matrix) -> Array:
+        votes = sum(member.best_sets(X).astype(np.int32) for member in self.members_)
+        return np.asarray(votes / len(self.members_))
+
+    def _cells_per_row(self) -> int:
+        return self.n_labels_ + max(member.classifier.cells_per_row for member in self.members_)
+
+    def _check_fitted_state(self) -> None:
+        super()._check_fitted_state()
+        expect(len(self.members_), "at least one member")
+        for member in self.members_:
+            member.check_inputs(self._n_features, self.n_labels_)

@@ -1,0 +1,45 @@
+"""Numbering the distinct label sets of a matrix."""
+
+import numpy as np
+
+from manylabel._core.errors import InputError
+from manylabel._core.labels import Labels
+from manylabel._core.storable import expect, expect_indices
+from manylabel._core.types import Array, Sparse
+
+
+def usable_rows(labels: Labels, weights: Array | None) -> Array:
+    """The rows that show a whole set: every label is known, and the weight is not 0."""
+    usable = np.diff(labels.unknown.indptr) == 0
+    rows = np.flatnonzero(usable if weights is None else usable & (weights > 0))
+    if not len(rows):
+        raise InputError(
+            "Every row has an unknown label, and this method learns from whole label sets. "
+            "Use BinaryRelevance, a chain or RAkEL."
+        )
+    return rows
+
+
+def distinct_sets(positive: Sparse, weights: Array | None) -> tuple[Sparse, Array, Array]:
+    """The distinct rows, their total weights, and which of them each row is.
+
+    They are in order of falling weight, then of first appearance, so ties go to the more frequent.
+    """
+    number_of: dict[bytes, int] = {}
+    cells = np.split(positive.indices, positive.indptr[1:-1])
+    of_row = np.array([number_of.setdefault(row.tobytes(), len(number_of)) for row in cells])
+    frequency = np.bincount(of_row, weights)
+    order = np.argsort(-frequency, kind="stable")
+    first_rows = np.unique(of_row, return_index=True)[1]
+    return positive[first_rows[order]], frequency[order], np.argsort(order)[of_row]
+
+
+def name_set(labels: Labels, members: Array) -> str:
+    return "{" + ", ".join(map(labels.name, members)) + "}"
+
+
+def expect_sets(sets: Sparse, n_labels: int) -> None:
+    expect(getattr(sets, "format", None) == "csr", "the label sets to be in CSR format")
+    expect(sets.shape[0] and sets.shape[1] == n_labels, f"sets of {n_labels} labels")
+    sets.check_format(full_check=True)
+    expect_indices("the label sets", sets.data, (None,), 2)

@@ -1,0 +1,101 @@
+"""Meta-level stacking."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from manylabel._core.checks import check_count, make_rng, take_rows
+from manylabel._core.labels import Labels
+from manylabel._core.limits import check_memory
+from manylabel._core.storable import storable
+from manylabel._core.types import Array, Matrix, Seed
+from manylabel.learners.adapter import ExtraColumns, join_columns
+from manylabel.learners.bank import expect_bank
+from manylabel.learners.base import Learner
+from manylabel.learners.fitting import fit_bank
+from manylabel.learners.problems import Batch
+from manylabel.methods.base import CHUNK_CELLS, Method
+
+
+@storable
+class MetaStacking(Method):
+    """Binary relevance again, on X and all the probabilities of a first binary relevance.
+
+    The second level learns from out-of-fold probabilities, which are like those it will meet.
+    Godbole and Sarawagi, "Discriminative methods for multi-labeled classification", 2004.
+
+    Parameters
+    ----------
+    cv : int, default=5
+        The number of folds. Rows are dealt to them at random, the same way unless seeded otherwise.
+    estimator, threshold, random_state, n_jobs, verbose
+        As in `BinaryRelevance`.
+
+    Examples
+    --------
+    >>> X, Y = [[0], [1], [2], [7], [8], [9]], [[1, 1, 0]] * 3 + [[0, 0, 1]] * 3
+    >>> MetaStacking(cv=3).fit(X, Y).predict([[8]])
+    array([[0, 0, 1]])
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        cv: int = 5,
+        threshold: Any = 0.5,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(
+            estimator,
+            threshold=threshold,
+            random_state=random_state,
+            n_jobs=n_jobs,
+            verbose=verbose,
+        )
+        self.cv = cv
+
+    def _fit(self, X: Matrix, labels: Labels, weights: Array | None) -> None:
+        check_memory(
+            24 * labels.n_samples * labels.n_labels,
+            f"First-level scores for {labels.n_samples:,} rows and {labels.n_labels:,} labels",
+            "Use BinaryRelevance or a chain, which keep Y sparse.",
+        )
+        batch = replace(Batch.of_labels(X, labels, weights), seed=self._draw_seed())
+        self.first_level_ = fit_bank(self._base, batch, self._workers)
+        stacked = self._stack(X, self._out_of_fold(batch))
+        self.second_level_ = fit_bank(self._base, replace(batch, X=stacked), self._workers)
+
+    def _out_of_fold(self, batch: Batch) -> Array:
+        n_folds = check_count("cv", self.cv, minimum=2)
+        rng = make_rng(0 if self.random_state is None else self.random_state)
+        fold_of_row = rng.permutation(batch.n_samples) % n_folds
+        bank = fit_bank(self._base, batch.without_each_fold(fold_of_row, n_folds), self._workers)
+        scores = np.empty((batch.n_samples, self.n_labels_))
+        step = max(1, CHUNK_CELLS // bank.scorer.cells_per_row)
+        for first in range(0, batch.n_samples, step):
+            rows = slice(first, first + step)
+            by_fold = bank.predict_proba(take_rows(batch.X, rows)).reshape(
+                -1, n_folds, self.n_labels_
+            )
+            scores[rows] = by_fold[np.arange(len(by_fold)), fold_of_row[rows]]
+        return scores
+
+    def _stack(self, X: Matrix, scores: Array) -> Matrix:
+        if isinstance(self._base, Learner):
+            return join_columns(X, scores)
+        return ExtraColumns(X, scores)
+
+    def _probabilities(self, X: Matrix) -> Array:
+        return self.second_level_.predict_proba(self._stack(X, self.first_level_.predict_proba(X)))
+
+    def _cells_per_row(self) -> int:
+        return self.first_level_.scorer.cells_per_row + self.second_level_.scorer.cells_per_row
+
+    def _check_fitted_state(self) -> None:
+        super()._check_fitted_state()
+        expect_bank(self.first_level_, self.n_labels_, self._n_features)
+        expect_bank(self.second_level_, self.n_labels_, (self._n_features or 0) + self.n_labels_)

@@ -1,0 +1,60 @@
+"""Pruned sets."""
+
+from typing import Any
+
+from manylabel._core.labels import Labels
+from manylabel._core.storable import storable
+from manylabel._core.types import Array, Matrix, Seed
+from manylabel.methods.labelsets import usable_rows
+from manylabel.methods.powersets import Powerset, PowersetMethod
+from manylabel.methods.pruning import prune
+
+
+@storable
+class PrunedSets(PowersetMethod):
+    """A label powerset over the frequent sets only.
+
+    A row with a rare set returns once for each of its best frequent subsets, or is dropped. Read,
+    Pfahringer and Holmes, "Multi-label classification using ensembles of pruned sets", 2008.
+
+    Parameters
+    ----------
+    min_count : int, default=2
+        Keep the sets of at least this many rows: the paper's ``p + 1``. If there are none, the
+        most frequent sets are kept.
+    n_subsets : int, default=2
+        The most subsets for a pruned row: the larger first, then the more frequent.
+    estimator, threshold, random_state, n_jobs, verbose
+        As in `BinaryRelevance`.
+
+    Examples
+    --------
+    >>> X, Y = [[0], [1], [2], [8], [9]], [[1, 0, 0]] * 2 + [[1, 1, 0]] + [[0, 0, 1]] * 2
+    >>> PrunedSets().fit(X, Y).predict([[2]])
+    array([[1, 0, 0]])
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        min_count: int = 2,
+        n_subsets: int = 2,
+        threshold: Any = 0.5,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(
+            estimator,
+            threshold=threshold,
+            random_state=random_state,
+            n_jobs=n_jobs,
+            verbose=verbose,
+        )
+        self.min_count = min_count
+        self.n_subsets = n_subsets
+
+    def _fit(self, X: Matrix, labels: Labels, weights: Array | None) -> None:
+        examples = prune(labels, usable_rows(labels, weights), self.min_count, self.n_subsets)
+        self.powerset_ = Powerset.fit(self, X, labels, weights, *examples)

@@ -1,0 +1,163 @@
+"""RAkEL: random k-labelsets."""
+
+from itertools import combinations, count
+from math import comb
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from manylabel._core.checks import check_count, make_rng
+from manylabel._core.errors import InputError
+from manylabel._core.labels import Labels
+from manylabel._core.limits import check_memory
+from manylabel._core.storable import expect, expect_indices, storable
+from manylabel._core.types import Array, Matrix, Seed, Sparse
+from manylabel.learners.classes import fit_classes
+from manylabel.methods.base import Method
+from manylabel.methods.labelsets import expect_sets, name_set
+
+
+@storable
+class RAkEL(Method):
+    """Label powersets over small random subsets of the labels, which vote.
+
+    A label's probability is the share of the members covering it that predict it. A member leaves
+    out the rows that are unknown in its labels. Tsoumakas, Katakis and Vlahavas, "Random
+    k-labelsets for multilabel classification", 2011.
+
+    Parameters
+    ----------
+    subset_size : int or float, default=3
+        The paper's k: a number of labels, or a share of them.
+    n_estimators : int, optional
+        By default twice the number of labels, and never more than there are distinct subsets.
+    disjoint : bool, default=False
+        Partition the labels instead, so that each has one member. ``n_estimators`` is not used.
+    estimator, threshold, random_state, n_jobs, verbose
+        As in `BinaryRelevance`.
+
+    Attributes
+    ----------
+    subsets_ : list of arrays
+        Each member's labels. Together they cover every label.
+
+    Examples
+    --------
+    >>> X, Y = [[0], [1], [8], [9]], [[1, 1, 0, 0]] * 2 + [[0, 0, 1, 1]] * 2
+    >>> RAkEL(subset_size=2, random_state=0).fit(X, Y).predict([[1]])
+    array([[1, 1, 0, 0]])
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        subset_size: float = 3,
+        n_estimators: int | None = None,
+        disjoint: bool = False,
+        threshold: Any = 0.5,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(
+            estimator,
+            threshold=threshold,
+            random_state=random_state,
+            n_jobs=n_jobs,
+            verbose=verbose,
+        )
+        self.subset_size = subset_size
+        self.n_estimators = n_estimators
+        self.disjoint = disjoint
+
+    def _fit(self, X: Matrix, labels: Labels, weights: Array | None) -> None:
+        self.subsets_ = self._draw_subsets(labels.n_labels)
+        instead = "Use a smaller subset_size or n_estimators, or disjoint=True."
+        shape = len(self.subsets_), labels.n_samples
+        check_memory(16 * shape[0] * shape[1], f"The classes of {shape[0]:,} members", instead)
+        positive, unknown = labels.positive.tocsc(), labels.unknown.tocsc()
+        classes, sets = np.full(shape, -1, np.int32), []
+        for of_row, subset in zip(classes, self.subsets_, strict=True):
+            usable = np.ones(labels.n_samples, bool) if weights is None else weights > 0
+            if labels.has_unknown:
+                usable[unknown[:, subset].indices] = False
+            member_sets, of_row[usable] = _number_sets(positive, subset, usable)
+            sets.append(member_sets)
+        self.sets_ = sparse.vstack(sets, format="csr")
+        n_classes = self.sets_.shape[0]
+        size = 4 * n_classes * (self._n_features or 1)
+        check_memory(size, f"Classifiers for {n_classes:,} label sets", instead)
+        self.classifiers_ = fit_classes(
+            self._base,
+            X,
+            classes,
+            weights,
+            self._workers,
+            name=lambda number: name_set(labels, self.sets_[[number]].indices),
+            seed=self._draw_seed(),
+        )
+
+    def _draw_subsets(self, n_labels: int) -> list[Array]:
+        size = self.subset_size
+        if isinstance(size, float) and 0 < size <= 1:
+            size = max(1, int(size * n_labels))
+        size = min(check_count("subset_size, unless a share,", size), n_labels)
+        rng = make_rng(self.random_state)
+        shuffled = rng.permutation(n_labels)
+        starts = range(0, n_labels, size)
+        if self.disjoint:
+            return [np.sort(shuffled[start : start + size]) for start in starts]
+        wanted = 2 * n_labels if self.n_estimators is None else self.n_estimators
+        if check_count("n_estimators", wanted) < len(starts):
+            raise InputError(
+                f"{wanted} subsets of {size} cannot cover {n_labels} labels. "
+                f"Set n_estimators to at least {len(starts)}, or raise subset_size."
+            )
+        wanted = min(wanted, n_possible := comb(n_labels, size))
+        # Start from a cover, whose last subset wraps around. A dict keeps them distinct.
+        cover = (shuffled.take(range(start, start + size), mode="wrap") for start in starts)
+        subsets = dict.fromkeys(tuple(sorted(subset)) for subset in cover)
+        if n_possible <= 2 * wanted:  # Drawing at random would keep meeting the same ones.
+            others = iter(rng.permutation(list(combinations(range(n_labels), size))))
+        else:
+            others = (rng.choice(n_labels, size, replace=False) for _ in count())
+        while len(subsets) < wanted:
+            subsets[tuple(sorted(next(others)))] = None
+        return [np.array(subset) for subset in subsets]
+
+    def _probabilities(self, X: Matrix) -> Array:
+        chosen = self.classifiers_.predict(X)
+        starts = np.arange(len(chosen) + 1) * chosen.shape[1]
+        cells = np.ones(chosen.size, np.int32), chosen.ravel(), starts
+        votes = sparse.csr_array(cells, shape=(len(chosen), self.sets_.shape[0])) @ self.sets_
+        return np.asarray(votes.toarray() / np.bincount(np.concatenate(self.subsets_)))
+
+    def _cells_per_row(self) -> int:
+        return self.classifiers_.cells_per_row
+
+    def _check_fitted_state(self) -> None:
+        super()._check_fitted_state()
+        expect_sets(self.sets_, self.n_labels_)
+        covered, n_classes = np.concatenate(self.subsets_), self.classifiers_.n_classes
+        expect_indices("the subsets", covered, (None,), self.n_labels_)
+        expect(len(np.unique(covered)) == self.n_labels_, "subsets that cover every label")
+        expect(len(n_classes) == len(self.subsets_), "a classifier for every subset")
+        expect(n_classes.sum() == self.sets_.shape[0], "a label set for every class")
+        self.classifiers_.check_inputs(self._n_features, list(n_classes))
+
+
+def _number_sets(positive: Sparse, subset: Array, usable: Array) -> tuple[Sparse, Array]:
+    """The distinct sets within ``subset``, the most frequent first, and that of each usable row."""
+    bits = np.zeros((len(usable), 8 * -(-len(subset) // 64)), np.uint8)
+    for place, label in enumerate(subset):
+        rows = positive.indices[positive.indptr[label] : positive.indptr[label + 1]]
+        bits[rows, place // 8] |= 128 >> place % 8
+    keys = bits[usable].view(np.uint64 if len(subset) <= 64 else f"V{bits.shape[1]}").ravel()
+    keys, of_row, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    order = np.argsort(-counts, kind="stable")
+    sets, places = np.nonzero(np.unpackbits(keys[order, None].view(np.uint8), axis=1))
+    cells = np.ones(len(sets), np.int8), (sets, subset[places])
+    shape = max(len(keys), 1), positive.shape[1]  # With no rows, the one class is the empty set.
+    return sparse.csr_array(cells, shape=shape), np.argsort(order)[of_row]

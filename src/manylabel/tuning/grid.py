@@ -1,0 +1,47 @@
+"""Fitting an estimator at every point of a grid, sharing the work where a learner can."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from sklearn.base import clone
+
+from manylabel._core.labels import Labels
+from manylabel._core.types import Array, Matrix
+from manylabel.learners.base import Learner
+from manylabel.methods.base import MultilabelClassifier
+from manylabel.methods.batched import BatchMethod
+
+
+def fit_grid(
+    estimator: Any,
+    points: Sequence[Mapping[str, Any]],
+    X: Matrix,
+    labels: Labels,
+    weights: Array | None,
+) -> Iterator[tuple[int, Any]]:
+    """Yield each point's number and its fitted estimator, in any order."""
+    candidates = [clone(estimator).set_params(**clone(dict(point), safe=False)) for point in points]
+    paths: dict[str, list[int]] = {}
+    for number, (point, candidate) in enumerate(zip(points, candidates, strict=True)):
+        if isinstance(candidate, BatchMethod) and isinstance(candidate._base, Learner):
+            own = {
+                name: value for name, value in point.items() if not name.startswith("estimator__")
+            }
+            paths.setdefault(_identify(own), []).append(number)
+        else:
+            yield number, fit_any(candidate, X, labels, weights)
+    for numbers in paths.values():  # Points that differ in the learner's parameters alone.
+        learners = [candidates[number]._base for number in numbers]
+        fitted = candidates[numbers[0]]._fit_grid(learners, X, labels, weights)
+        yield from zip(numbers, fitted, strict=True)
+
+
+def fit_any(estimator: Any, X: Matrix, labels: Labels, weights: Array | None) -> Any:
+    """Fit one of manylabel's estimators, or any other that takes a label matrix."""
+    Y = labels if isinstance(estimator, MultilabelClassifier) else labels.toarray()
+    return estimator.fit(X, Y) if weights is None else estimator.fit(X, Y, sample_weight=weights)
+
+
+def _identify(params: Mapping[str, Any]) -> str:
+    # The points of a grid share their values, so identity is enough, and arrays need no compare.
+    return repr(sorted((name, id(value)) for name, value in params.items()))
