@@ -53,7 +53,7 @@ class ClassBank:
         return shares
 
     def predict(self, X: Matrix) -> Array:
-        """Each member's most probable class, as ``(n_samples, n_members)``. Ties go to the first."""
+        """Each member's most probable class, as ``(n_samples, n_members)``."""
         if isinstance(self.fitted, Bank):
             scores = self.fitted.log_odds(self.fitted.scorer.scores(X))
         else:

@@ -192,7 +192,7 @@ _EXP2 = np.polynomial.Chebyshev.interpolate(np.exp2, 5, domain=[-0.5, 0.5]).conv
 
 @_intrinsic
 def exp_of_negative(_: Any, vector: Any) -> Any:
-    """``exp(-vector)`` for ``vector >= 0``, to six digits. It stops at 1e-18, short of denormals."""
+    """``exp(-vector)`` for ``vector >= 0``, to six digits. It stops short of denormals."""
 
     def emit(builder: Any, vector: Any) -> Any:
         def constant(number: float) -> Any:

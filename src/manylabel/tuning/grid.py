@@ -8,7 +8,6 @@ from sklearn.base import clone
 from manylabel._core.labels import Labels
 from manylabel._core.types import Array, Matrix
 from manylabel.learners.base import Learner
-from manylabel.methods.base import MultilabelClassifier
 from manylabel.methods.batched import BatchMethod
 
 
@@ -29,17 +28,11 @@ def fit_grid(
             }
             paths.setdefault(_identify(own), []).append(number)
         else:
-            yield number, fit_any(candidate, X, labels, weights)
+            yield number, candidate.fit(X, labels, weights)
     for numbers in paths.values():  # Points that differ in the learner's parameters alone.
         learners = [candidates[number]._base for number in numbers]
         fitted = candidates[numbers[0]]._fit_grid(learners, X, labels, weights)
         yield from zip(numbers, fitted, strict=True)
-
-
-def fit_any(estimator: Any, X: Matrix, labels: Labels, weights: Array | None) -> Any:
-    """Fit one of manylabel's estimators, or any other that takes a label matrix."""
-    Y = labels if isinstance(estimator, MultilabelClassifier) else labels.toarray()
-    return estimator.fit(X, Y) if weights is None else estimator.fit(X, Y, sample_weight=weights)
 
 
 def _identify(params: Mapping[str, Any]) -> str:

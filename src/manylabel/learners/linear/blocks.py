@@ -37,7 +37,7 @@ class LinearJob:
         return not (extent <= _FLOAT32_EXTENT and 1e-10 <= cost <= 1e10)
 
     def centre(self, setting: Setting) -> Array:
-        """What is subtracted from X. In float64 it is a median, which is not moved by an outlier."""
+        """What is subtracted from X. In float64 it is a median, which no outlier moves."""
         X, centre = self.batch.X, self.design.centre
         if not self.needs_float64(setting):
             return centre
