@@ -78,7 +78,11 @@ def test_words_stay_whole_in_any_script(sentence, expected):
 
 def test_spellings_that_look_alike_encode_alike():
     encoder = FeatureEncoder().fit(["café refund", "other"])
-    forms = ["café refund", unicodedata.normalize("NFD", "CAFÉ\u00a0 re\u00adfund\n"), "ｃａｆé refund"]
+    forms = [
+        "café refund",
+        unicodedata.normalize("NFD", "CAFÉ\u00a0 re\u00adfund\n"),
+        "ｃａｆé refund",
+    ]
     features = encoder.transform(forms).toarray()
     assert features[0].any()
     assert_array_equal(features, features[[0, 0, 0]])

@@ -28,12 +28,18 @@ def load_tagger(path: Path, jobs: int) -> "Tagger":
             f"{path} holds a bare {type(tagger).__name__}, which does not know the columns of a "
             "file. Use it from Python, or save it inside a Tagger."
         )
-    estimator: Any = tagger.estimator_
-    while hasattr(estimator, "n_jobs"):
-        # Only the outermost estimator spreads rows over threads.
-        estimator.n_jobs, jobs = jobs, 1
-        estimator = getattr(estimator, "estimator_", None)
+    _set_jobs(tagger.estimator_, jobs)
     return tagger
+
+
+def _set_jobs(fitted: Any, jobs: int) -> None:
+    """Reach the fitted estimators inside wrappers and blends too, which `set_params` does not."""
+    if hasattr(fitted, "n_jobs"):
+        fitted.n_jobs = jobs
+    if hasattr(fitted, "estimator_"):
+        _set_jobs(fitted.estimator_, jobs)
+    for member in getattr(fitted, "members_", ()):
+        _set_jobs(getattr(member, "model", member), jobs)
 
 
 def check_output(output: Path, *inputs: Path) -> None:

@@ -117,7 +117,7 @@ def train(
         "effort": effort,
         "min_labels": min_labels,
         "max_labels": max_labels,
-        "exclusive": exclusive and [list(map(str.strip, one.split(","))) for one in exclusive],
+        "exclusive": list(map(_parse_group, exclusive)) if exclusive else None,
         "min_precision": min_precision,
     }
     wishes = {name: value for name, value in wishes.items() if value is not None}
@@ -137,7 +137,8 @@ def train(
         _introduce(dataset, data, keeps_hierarchy="hierarchy" in estimator.get_params())
         tagger = Tagger(estimator, scaling=scaling).fit(dataset)
     tagger.save(output)
-    summary = _summarise(tagger, dataset) | {
+    summary = _summarise(tagger, dataset)
+    summary |= {
         "method": method,
         "model": str(output),
         "seconds": time.perf_counter() - started,
@@ -161,6 +162,13 @@ def _parse_setting(setting: str) -> tuple[str, Any]:
         return name, value
 
 
+def _parse_group(group: str) -> list[str]:
+    tags = [tag.strip() for tag in group.split(",") if tag.strip()]
+    if len(tags) < 2:
+        raise InputError(f"--exclusive takes two or more tags, such as cat,dog, not {group!r}.")
+    return tags
+
+
 def _introduce(dataset: "Dataset", path: Path, *, keeps_hierarchy: bool) -> None:
     """Say what was read before the long part, so that a wrong file is noticed at once."""
     if not dataset.label_names:
@@ -177,20 +185,22 @@ def _introduce(dataset: "Dataset", path: Path, *, keeps_hierarchy: bool) -> None
 
 
 def _summarise(tagger: "Tagger", dataset: "Dataset") -> dict[str, Any]:
+    from manylabel.tagger.features import ColumnReading
+
     schema, estimator = tagger.schema_, tagger.estimator_
-    ids = [([schema.id_name], "id", "not a feature")] if schema.id_name else []
+    ids = [ColumnReading([schema.id_name], 1, "id", "not a feature")] if schema.id_name else []
     tags = [schema.layout.tag_column] if schema.layout.tag_column else schema.label_names
     columns = [
         *ids,
         *tagger.encoder_.describe(schema.feature_names),
-        (tags, "tags", list_names(schema.label_names, 6)),
+        ColumnReading(tags, len(tags), "tags", list_names(schema.label_names, 6)),
     ]
     summary = {
         "n_samples": len(dataset),
         "n_features": tagger.encoder_.n_features_out,
         "n_labels": len(schema.label_names),
         "labels": schema.label_names,
-        "columns": [dict(zip(("names", "kind", "encoding"), one, strict=True)) for one in columns],
+        "columns": [reading._asdict() for reading in columns],
     }
     if hasattr(estimator, "leaderboard_"):
         summary |= {
@@ -202,8 +212,10 @@ def _summarise(tagger: "Tagger", dataset: "Dataset") -> dict[str, Any]:
 
 
 def _print_columns(columns: list[dict[str, Any]]) -> None:
-    def title(names: list[str]) -> str:
-        return ", ".join(names) if len(names) <= 8 else f"{len(names):,} columns: {names[0]}, ..."
+    def title(names: list[str], n_columns: int) -> str:
+        return ", ".join(names) if n_columns <= 8 else f"{n_columns:,} columns: {names[0]}, ..."
 
-    rows = [(title(one["names"]), one["kind"], one["encoding"]) for one in columns]
+    rows = [
+        (title(one["columns"], one["n_columns"]), one["kind"], one["encoding"]) for one in columns
+    ]
     print_table("How each column was read", ["column", "read as", "detail"], rows)

@@ -103,7 +103,6 @@ class DateColumn(ColumnPart):
 
     def __post_init__(self) -> None:
         expect(np.isfinite(self.last - self.first) and self.first <= self.last, "dates in order")
-        expect(isinstance(self.has_times, bool), "has_times to be true or false")
 
     @classmethod
     def learn(cls, column: int, days: Array) -> "DateColumn":

@@ -12,6 +12,7 @@ from manylabel._core.errors import InputError, check_choice, list_names
 from manylabel._core.storable import expect, storable
 from manylabel._core.types import Matrix
 from manylabel.data.dataset import is_frame
+from manylabel.data.names import numbered
 from manylabel.tagger import tables
 from manylabel.tagger.categories import CategoryColumn, DateColumn
 from manylabel.tagger.numbers import SCALINGS, NumberColumns
@@ -19,6 +20,7 @@ from manylabel.tagger.parts import ColumnPart, Part, expect_names
 from manylabel.tagger.text import TextColumn
 
 MAX_DENSE_CATEGORIES = 500  # A column with more values than this makes the matrix sparse.
+MAX_NAMED = 100
 
 _KINDS: dict[type, str] = {
     NumberColumns: "number",
@@ -32,7 +34,8 @@ _READERS = {"text": tables.read_texts, "category": tables.read_strings, "date": 
 class ColumnReading(NamedTuple):
     """How some columns were read."""
 
-    columns: list[str]
+    columns: list[str]  # At most MAX_NAMED of them.
+    n_columns: int
     kind: str
     encoding: str
 
@@ -139,10 +142,13 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def describe(self, names: Sequence[str] | None = None) -> list[ColumnReading]:
         """How each column is read. Numeric columns share one entry."""
-        names = self.column_names_ or names or [str(one) for one in range(self.n_features_in_)]
+        names = self.column_names_ or names or numbered("", self.n_features_in_)
         return [
             ColumnReading(
-                [names[one] for one in part.positions], _KINDS[type(part)], part.summary()
+                [names[one] for one in part.positions[:MAX_NAMED]],
+                len(part.positions),
+                _KINDS[type(part)],
+                part.summary(),
             )
             for part in self.parts_
         ]

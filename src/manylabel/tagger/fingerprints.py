@@ -11,7 +11,7 @@ from scipy import sparse
 
 from manylabel._core.types import Array, Matrix
 
-_CELLS_AT_ONCE = 2**20
+_CELLS_AT_ONCE = 2**16  # Temporary arrays of this size stay in the cache.
 
 
 def fingerprint_rows(values: list[Any]) -> Array:
@@ -35,19 +35,25 @@ def _hash_part(values: Any) -> Array:
 
 def _hash_numbers(matrix: Matrix) -> Array:
     """A sum over the non-zero cells, so dense and sparse rows hash alike."""
-    cells = sparse.csr_array(matrix)
+    if not sparse.issparse(matrix):
+        sums: Array = _hash_cells(matrix, np.arange(matrix.shape[1])).sum(axis=1)
+        return sums
+    running = np.cumsum(_hash_cells(matrix.data, matrix.indices))
+    return np.diff(np.insert(running, 0, 0)[matrix.indptr])
+
+
+def _hash_cells(cells: Array, columns: Array) -> Array:
     # Single precision, so that the format of a file does not matter.
     with np.errstate(over="ignore"):
-        rounded = np.where(np.isnan(cells.data), np.inf, cells.data).astype(np.float32)
-    columns = cells.indices.astype(np.uint64) << np.uint64(32)
-    hashes = np.where(rounded == 0, np.uint64(0), _mix(columns | rounded.view(np.uint32)))
-    running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(hashes)])
-    sums: Array = np.diff(running[cells.indptr])
-    return sums
+        rounded = np.where(np.isnan(cells), np.inf, cells).astype(np.float32)
+    hashes = _mix(columns.astype(np.uint64) << np.uint64(32) | rounded.view(np.uint32))
+    hashes *= rounded != 0
+    return hashes
 
 
 def _mix(bits: Array) -> Array:
     """The finaliser of SplitMix64 (Steele, Lea and Flood, 2014)."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(31))
+    mixed: Array = bits ^ (bits >> np.uint64(31))
+    return mixed

@@ -1,7 +1,7 @@
 """Numeric columns: filling gaps and scaling."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -129,6 +129,8 @@ def _learn_dense(columns: Array, values: Array, scaling: str) -> NumberColumns:
         typical[position] = cells[(len(cells) - 1) // 2]
         above = cells[cells > typical[position]]
         high[position] = above[len(above) * 3 // 4] if len(above) else cells[0]
+        if scaling == "none":
+            continue
         # Standardising a rare 0/1 column would let it swamp the others in any distance.
         if scaling == "minmax" or cells[0] == cells[-1] or ((cells == 0) | (cells == 1)).all():
             shift[position], scale[position] = cells[0], cells[-1] - cells[0]
@@ -138,8 +140,8 @@ def _learn_dense(columns: Array, values: Array, scaling: str) -> NumberColumns:
             scale[position] = (cells / size).std() * size
     scale[scale == 0] = 1
     probed = np.flatnonzero(high != typical)[:MAX_PROBES]
-    scaled = (None, None) if scaling == "none" else (shift, scale)
-    return NumberColumns(columns, typical, *scaled, np.array(gaps, int), probed, high[probed])
+    part = NumberColumns(columns, typical, shift, scale, np.array(gaps, int), probed, high[probed])
+    return replace(part, shift=None, scale=None) if scaling == "none" else part
 
 
 def _learn_sparse(columns: Array, values: Sparse, scaling: str) -> NumberColumns:

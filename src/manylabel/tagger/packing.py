@@ -28,12 +28,7 @@ _PACKAGES = ("data", "learners", "decision", "methods", "tuning", "tagger")
 _MODULE_NAME = re.compile(rf"manylabel\.({'|'.join(_PACKAGES)})(\.[a-z][a-z0-9_]*)+")
 _STATE_NAME = re.compile(r"[A-Za-z]\w*_")
 _PLAIN = (type(None), bool, int, str)
-_FIELD_TYPES: dict[Any, Any] = {
-    int: int | np.integer,
-    float: int | float | np.number,
-    bool: bool | np.bool_,
-    str: str,
-}
+_FIELD_TYPES: dict[Any, set[type]] = {int: {int}, float: {int, float}, bool: {bool}, str: {str}}
 
 
 def is_fitted(estimator: Any) -> bool:
@@ -188,7 +183,7 @@ def _build_sparse(
 def _build_dataclass(cls: type, fields: dict[str, Any]) -> Any:
     for field in dataclasses.fields(cls):
         if field.name in fields and field.type in _FIELD_TYPES:
-            fits = isinstance(fields[field.name], _FIELD_TYPES[field.type])
+            fits = type(fields[field.name]) in _FIELD_TYPES[field.type]
             expect(fits, f"{cls.__name__}.{field.name} to be of {field.type}")
     return cls(**fields)
 

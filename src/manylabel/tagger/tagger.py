@@ -64,6 +64,8 @@ class Tagger(BaseEstimator):  # type: ignore[misc]
     'refund'
     """
 
+    schema_: Schema
+
     def __init__(self, estimator: Any = None, *, scaling: str = "auto") -> None:
         self.estimator = estimator
         self.scaling = scaling

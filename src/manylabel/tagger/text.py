@@ -121,7 +121,7 @@ def _count(documents: Iterable[list[str]], index: Mapping[str, int]) -> Sparse:
     grows = isinstance(index, defaultdict)
     found, ends = array("i"), [0]
     for terms in documents:
-        found.extend(map(index.__getitem__, terms) if grows else map(index.get, terms, repeat(-1)))  # type: ignore[arg-type]
+        found.extend(map(index.__getitem__, terms) if grows else map(index.get, terms, repeat(-1)))
         ends.append(len(found))
     columns = np.asarray(found)
     known = columns >= 0

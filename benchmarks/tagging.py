@@ -1,0 +1,69 @@
+"""Text features against scikit-learn's, and the peak memory of `manylabel predict` as a file grows.
+
+Run with ``python -m benchmarks.tagging``. It needs GoEmotions, and a system that has `os.wait4`.
+"""
+
+import csv
+import itertools
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_union
+
+import manylabel as ml
+from benchmarks.harness import best_time, data_dir, print_table
+from manylabel.tagger.features import FeatureEncoder
+
+ROW_COUNTS = (30_000, 100_000, 500_000)
+
+# A child inherits its parent's peak memory, so a small process stands between this one and it.
+MEASURE = """
+import os, subprocess, sys
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stderr=subprocess.DEVNULL).pid, 0)
+print(usage.ru_maxrss, usage.ru_utime + usage.ru_stime)
+sys.exit(bool(status))
+"""
+
+
+def compare_features(texts: list[str]) -> None:
+    peer = make_union(
+        TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True),
+        TfidfVectorizer(ngram_range=(2, 4), min_df=2, sublinear_tf=True, analyzer="char_wb"),
+    )
+    ours, theirs = (best_time(lambda e=e: e.fit_transform(texts)) for e in (FeatureEncoder(), peer))
+    header = ["manylabel, s", "scikit-learn, s", "times faster"]
+    print_table(f"Features of {len(texts):,} texts", header, [(ours, theirs, theirs / ours)])
+
+
+def measure_predict(texts: list[str], n_rows: int, model: Path) -> tuple[str, float, float, float]:
+    data = model.with_name("rows.csv")
+    with data.open("w", newline="", encoding="utf-8") as file:
+        rows = zip(range(n_rows), itertools.cycle(texts))
+        csv.writer(file).writerows(itertools.chain([("id", "text")], rows))
+    command = [sys.executable, "-m", "manylabel", "predict", model, data, "--jobs", "1"]
+    printed = subprocess.check_output(
+        [sys.executable, "-c", MEASURE, *command, "-o", model.with_name("tags.csv")],
+        env=os.environ | {"OMP_NUM_THREADS": "1"},
+    )
+    peak, seconds = map(float, printed.split())
+    peak_mib = peak / (2**20 if sys.platform == "darwin" else 2**10)
+    return f"{n_rows:,}", data.stat().st_size / 2**20, peak_mib, seconds
+
+
+def main() -> None:
+    dataset = ml.read_dataset(data_dir() / "goemotions" / "train.tsv")
+    texts = dataset.X["text"].tolist()
+    compare_features(texts)
+    with tempfile.TemporaryDirectory() as folder:
+        model = Path(folder, "goemotions.model")
+        ml.Tagger(ml.BinaryRelevance()).fit(dataset).save(model)
+        rows = (measure_predict(texts, n_rows, model) for n_rows in ROW_COUNTS)
+        print_table("manylabel predict", ["rows", "file, MiB", "peak, MiB", "seconds"], rows)
+
+
+if __name__ == "__main__":
+    main()

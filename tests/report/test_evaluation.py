@@ -1,0 +1,94 @@
+import base64
+import re
+from collections import Counter
+from html.parser import HTMLParser
+from itertools import product
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import manylabel as ml
+from manylabel._core.labels import Labels, check_labels
+from manylabel.report import evaluation_findings as findings
+from manylabel.report.evaluation import write_evaluation_report
+from manylabel.tagger.assessment import Assessment, assess
+
+pytestmark = pytest.mark.filterwarnings("ignore::manylabel.ManylabelWarning")
+
+
+def random_assessment(unknown=0.0):
+    rng = np.random.default_rng(0)
+    Y = (rng.random((300, 4)) < 0.3).astype(float)
+    scores = 0.3 * Y + 0.7 * rng.random(Y.shape)
+    Y[rng.random(Y.shape) < unknown] = np.nan
+    labels = check_labels(Y)
+    truth = Labels(labels.positive, labels.unknown, tuple("abcd"))
+    return Y, Assessment(truth, check_labels(scores > 0.5), scores, [], np.zeros(0, int))
+
+
+def report(tagger, dataset, path):
+    assessment = assess(tagger, dataset)
+    names = {"model_name": "<i>.model", "data_name": "data.csv"}
+    write_evaluation_report(path, assessment, dataset, assessment.measures(), **names)
+    return path.read_text(encoding="utf-8")
+
+
+def test_intervals_agree_with_scipys_bootstrap(monkeypatch):
+    monkeypatch.setattr(findings, "MOST_RESAMPLES", 3000)  # Each bound then varies by about 0.001.
+    Y, assessment = random_assessment()
+    predicted = assessment.scores > 0.5
+
+    def f1_macro(rows):
+        hits = (Y[rows] * predicted[rows]).sum(axis=0)
+        return np.mean(2 * hits / (Y[rows].sum(axis=0) + predicted[rows].sum(axis=0)))
+
+    peer = stats.bootstrap([np.arange(300)], f1_macro, n_resamples=5000, method="percentile", rng=0)
+    interval = findings.bootstrap_intervals(assessment, ["f1_macro"], None, 0)["f1_macro"]
+    assert interval == pytest.approx(tuple(peer.confidence_interval), abs=0.004)
+
+
+def test_confusions_and_mistakes_equal_a_plain_count_and_skip_unknown_cells():
+    Y, assessment = random_assessment(unknown=0.1)
+    scores = assessment.scores
+    cells = list(product(range(300), range(4)))
+    missed = [cell for cell in cells if Y[cell] == 1 and scores[cell] <= 0.5]
+    wrong = [cell for cell in cells if Y[cell] == 0 and scores[cell] > 0.5]
+    pairs = Counter(("abcd"[a], "abcd"[b]) for (r, a), (s, b) in product(missed, wrong) if r == s)
+    confusions = findings.most_confused(assessment, 100)
+    assert {(one.missed, one.given): one.rows for one in confusions} == pairs
+    assert [one.rows for one in confusions] == sorted(pairs.values(), reverse=True)
+    alarms, misses = findings.confident_mistakes(assessment, 5)
+    for found, expected in [
+        (alarms, sorted(wrong, key=lambda cell: -scores[cell])),
+        (misses, sorted(missed, key=lambda cell: scores[cell])),
+    ]:
+        assert [(one.row, "abcd".index(one.tag)) for one in found] == expected[:5]
+
+
+def test_users_text_is_escaped_everywhere(tmp_path):
+    attack = '<script>alert("$x$")</script>'
+    names = [attack, "<b>退款"]
+    texts = [f"one {attack}", "two <img src=x>"]
+    tagger = ml.Tagger(ml.BinaryRelevance()).fit(ml.Dataset(texts, np.eye(2), label_names=names))
+    flipped = ml.Dataset(texts, [[0, 1, 1], [1, 0, 0]], (), [*names, "<u>"], ids=["<s>", "&amp;"])
+    page = report(tagger, flipped, tmp_path / "report.html")
+    elements, text = Counter(), []
+    parser = HTMLParser()
+    parser.handle_starttag = lambda name, _: elements.update([name])
+    parser.handle_data = text.append
+    parser.feed(page)
+    assert not {"script", "b", "u", "s", "i"} & set(elements) and elements["img"] == 1
+    assert {*texts, *names, "<s>", "&amp;"} <= set(text)
+    figure = base64.b64decode(re.search('base64,([^"]+)', page)[1]).decode()
+    assert "&lt;b&gt;退款 (1)" in figure and "<script" not in figure
+    assert "://" not in page
+
+
+@pytest.mark.parametrize("Y", [[[0], [0]], [[1], [1]], [[np.nan], [1]], [[0], [1]]])
+def test_a_report_on_two_rows_and_one_tag(Y, tmp_path):
+    tagger = ml.Tagger(ml.BinaryRelevance()).fit([[0.0], [5.0]], [[0], [1]])
+    page = report(tagger, ml.Dataset([[-1.0], [6.0]], Y), tmp_path / "report.html")
+    hamming = np.nanmean(np.abs(np.subtract(Y, [[0], [1]])))
+    assert re.search(rf"Hamming loss</td>\s*<td[^>]*><strong>{hamming:.3f}", page)
+    assert not re.search(r">\s*nan\b", page)
