@@ -1,19 +1,20 @@
 """One calibrated probability from the scores of several models."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
 
 from manylabel._core.storable import expect, expect_array, storable
 from manylabel._core.types import Array
-from manylabel.decision.calibration import Sigmoids, choose_softness, learn_sigmoids, soft_logit
+from manylabel.decision.calibration import Sigmoids, choose_softness, fit_sigmoids, soft_logit
 from manylabel.decision.held_out import HeldOut
 from manylabel.decision.regression import Cells, Fit, fit_logistic
 
 # A model joins only if it lowers the log loss by this share, and by more than chance would.
 LEAST_GAIN = 0.001
 LEAST_NATS = 2.0
+LEAST_DOUBT = 0.01
 
 
 @storable
@@ -48,7 +49,7 @@ def choose_members(candidates: list[HeldOut]) -> dict[int, float]:
 
     The first candidate's scores choose the cells to fit, so it should be a good one.
     """
-    cells = Cells.sample(candidates[0])
+    cells = _doubtful_cells(candidates[0])
     if not len(cells):
         return {0: 1.0}
     scores = [cells.of(candidate.scores) for candidate in candidates]
@@ -74,18 +75,32 @@ def learn_blend(members: list[HeldOut], softnesses: Array, shares: Array) -> Ble
     """Fit a blend to its members' scores of the same rows. ``shares`` are the `label_shares`."""
     scores = [member.scores for member in members]
     weights, intercept, crowding = np.ones(len(members)), 0.0, 0.0
-    if len(cells := Cells.sample(members[0])):
+    if len(cells := _doubtful_cells(members[0])):
         fit = fit_logistic(cells, list(map(soft_logit, map(cells.of, scores), softnesses)))
         if fit.slopes.max() > 0:
             weights, intercept = np.maximum(fit.slopes, 0), fit.intercept
     log_odds = _weighted_sum(scores, weights, softnesses, intercept)
-    log_count = _log_count(log_odds)
+    own, log_count = cells.of(log_odds), _log_count(log_odds)[cells.rows]
     if len(cells) and len(shares) > 2:
-        own, others = fit_logistic(cells, [cells.of(log_odds), log_count[cells.rows]]).slopes
-        crowding = float(np.clip(-others / own, 0, 1)) if own > 0 else 0.0
-    corrected = members[0].with_scores(log_odds - crowding * log_count[:, None])
-    sigmoids = learn_sigmoids(corrected, shares, are_log_odds=True)
+        rise, fall = fit_logistic(cells, [own, -log_count]).slopes
+        crowding = float(np.clip(fall / rise, 0, 1)) if rise > 0 else 0.0
+    sigmoids = Sigmoids(*fit_sigmoids(cells, own - crowding * log_count, shares), softness=None)
     return Blend(weights, softnesses, intercept, crowding, sigmoids)
+
+
+def _doubtful_cells(guide: HeldOut) -> Cells:
+    """Cells weighted by how unsure one model is of them.
+
+    Plain log loss spends its effort on telling 0.001 from 0.01, which changes no decision. Weights
+    that depend on the scores alone, and not on the truth, leave the fit unbiased.
+    """
+    cells = Cells.sample(guide)
+    if not len(cells):
+        return cells
+    scores = cells.of(guide.scores)
+    log_odds = fit_logistic(cells, [soft_logit(scores, choose_softness(cells, scores))]).log_odds
+    doubt = 2 * np.sqrt(expit(log_odds) * expit(-log_odds))
+    return replace(cells, weights=cells.weights * np.maximum(doubt, LEAST_DOUBT))
 
 
 def _weighted_sum(

@@ -11,7 +11,7 @@ from manylabel._core.types import Array
 from manylabel.decision.held_out import HeldOut
 from manylabel.decision.regression import Cells, fit_label_offsets, fit_logistic
 
-SOFTNESSES = (1e-12, 1e-3, 0.02, 0.2, 100.0)
+SOFTNESSES = (1e-12, 1e-3, 0.02, 0.06, 0.2, 100.0)
 LABEL_SPREADS = (0.15, 0.5)  # How far a label's stretch and shift are expected to stray.
 _LEAST_SLOPE = 1e-3  # Even scores without any sign of worth keep their order.
 _CERTAIN = 1e3  # Log-odds whose probability is exactly 1 in float64.
@@ -64,32 +64,29 @@ def label_shares(labels: Labels, weights: Array | None) -> Array:
     return np.asarray(np.divide(true, known, out=np.sign(true), where=varies))
 
 
-def learn_sigmoids(held_out: HeldOut, shares: Array, *, are_log_odds: bool = False) -> Sigmoids:
-    """Fit one sigmoid to all labels, then let each depart from it as far as its cells justify.
+def learn_sigmoids(held_out: HeldOut, shares: Array) -> Sigmoids:
+    """Calibrate scores of any kind. ``shares`` are the `label_shares` of all the training rows."""
+    cells = Cells.sample(held_out)
+    scores = cells.of(held_out.scores)
+    softness = choose_softness(cells, scores) if len(cells) else 1.0
+    return Sigmoids(*fit_sigmoids(cells, soft_logit(scores, softness), shares), softness)
 
-    ``shares`` are the `label_shares` of all the training rows.
-    """
-    n_labels = len(shares)
+
+def fit_sigmoids(cells: Cells, inputs: Array, shares: Array) -> tuple[Array, Array]:
+    """Slopes and intercepts: a common sigmoid, from which labels depart as their cells justify."""
     priors = logit(np.clip(shares, 1e-9, 1 - 1e-9))
-    slopes, intercepts, softness = np.zeros(n_labels), priors, None
-    if len(cells := Cells.sample(held_out)):
-        inputs = cells.of(held_out.scores)
-        if not are_log_odds:
-            softness = choose_softness(cells, inputs)
-            inputs = soft_logit(inputs, softness)
+    slopes, intercepts = np.zeros(len(shares)), priors
+    if len(cells):
         # Regularised models overrate rare labels or underrate them, in step with their rarity.
         common = fit_logistic(cells, [inputs, priors[cells.labels]])
         if common.slopes[0] > 0:
-            stretch, shift = fit_label_offsets(cells, common.log_odds, n_labels, LABEL_SPREADS)
+            stretch, shift = fit_label_offsets(cells, common.log_odds, len(shares), LABEL_SPREADS)
             slopes = stretch * common.slopes[0]
             intercepts = stretch * (common.slopes[1] * priors + common.intercept) + shift
         slopes = np.maximum(slopes, _LEAST_SLOPE / max(inputs.std(), 1.0))
     is_constant = (shares == 0) | (shares == 1)
-    return Sigmoids(
-        np.where(is_constant, 0.0, slopes),
-        np.where(is_constant, _CERTAIN * np.sign(priors), intercepts),
-        softness,
-    )
+    slopes[is_constant] = 0
+    return slopes, np.where(is_constant, _CERTAIN * np.sign(priors), intercepts)
 
 
 @storable

@@ -68,7 +68,7 @@ def label_scores(estimator: Any, X: Matrix, n_labels: int) -> Array:
         if isinstance(scores, list):
             pairs = zip(scores, estimator.classes_, strict=True)
             return np.column_stack([_share_of_ones(*pair) for pair in pairs])
-        classes = getattr(estimator, "classes_", None)
+        classes = getattr(estimator, "classes_", [[]])
         if n_labels == 1 and np.ndim(classes) == 1:
             return _share_of_ones(scores, classes)[:, None]
     elif hasattr(estimator, "decision_function"):

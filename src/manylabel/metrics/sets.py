@@ -34,7 +34,7 @@ class Ratio:
         return np.asarray(hits / np.maximum(total, np.finfo(float).tiny))
 
     def break_even(self, value: Array) -> Array:
-        """The probability above which predicting a cell is expected to raise a ratio of ``value``."""
+        """The probability above which predicting a cell tends to raise a ratio of ``value``."""
         slack = 1 - self.miss_cost - self.alarm_cost
         return np.asarray(value * self.alarm_cost / np.maximum(1 - value * slack, 1e-12))
 

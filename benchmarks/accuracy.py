@@ -1,0 +1,180 @@
+"""`AutoClassifier` on the standard splits, beside scikit-learn's one-vs-rest and BOOMER.
+
+Run ``python -m benchmarks.accuracy [DATASET...]``. All of them take about a quarter of an hour.
+
+MANYLABEL_BOOMER_PYTHON names a Python that has ``mlrl-boomer``; without it BOOMER is left out.
+MANYLABEL_PEER_CACHE names a folder that keeps the peers' predictions from run to run.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_union
+from threadpoolctl import threadpool_limits
+
+import manylabel as ml
+from benchmarks import accuracy_peers
+from benchmarks.harness import data_dir, print_table
+from manylabel.metrics.registry import get_measure
+from manylabel.tagger.features import FeatureEncoder
+from manylabel.tuning import search
+
+TARGETS = {
+    "emotions": 0.71,
+    "scene": 0.77,
+    "yeast": 0.68,
+    "medical": 0.785,
+    "enron": 0.615,
+    "bibtex": 0.495,
+    "tmc2007": None,
+    "delicious": None,
+    "goemotions": 0.57,
+}
+METRICS = ["f1_micro", "f1_macro", "f1_samples", "hamming_loss", "subset_accuracy"]
+PEERS = {"sklearn": "scikit-learn", "boomer": "BOOMER"}
+
+
+@dataclass
+class Outcome:
+    """For each metric asked for and each peer, the test value of every metric."""
+
+    values: dict[str, dict[str, float]] = field(default_factory=dict)
+    seconds: dict[str, float] = field(default_factory=dict)
+    estimate: float = np.nan
+    members: str = ""
+
+    def record(self, who: str, Y, predicted) -> None:
+        self.values[who] = {name: get_measure(name)(Y, predicted) for name in METRICS}
+
+
+def load(name: str):
+    """X, Y, X_test, Y_test. For GoEmotions, X is a list of texts and the test rows are dev."""
+    folder = data_dir() / name
+    if name == "goemotions":
+        return *read_texts(folder / "train.tsv"), *read_texts(folder / "dev.tsv")
+    train = ml.read_dataset(next(folder.glob("*-train.arff")))
+    test = ml.read_dataset(next(folder.glob("*-test.arff")), like=train)
+    return train.X, train.Y, test.X, test.Y
+
+
+def read_texts(path: Path):
+    rows = [line.split("\t") for line in path.read_text(encoding="utf-8").rstrip("\n").split("\n")]
+    n_labels = len(path.with_name("labels.txt").read_text().split())
+    Y = np.zeros((len(rows), n_labels), np.int64)
+    for truth, row in zip(Y, rows, strict=True):
+        truth[list(map(int, row[1].split(",")))] = 1
+    return [row[0] for row in rows], Y
+
+
+def run_auto(outcome: Outcome, X, Y, X_test, Y_test) -> None:
+    """Fit once for each metric. The search is never told the metric, so its result is reused."""
+    start = time.process_time()
+    if isinstance(X, list):
+        encoder = FeatureEncoder()
+        X, X_test = encoder.fit_transform(X), encoder.transform(X_test)
+    findings, search_models = [], search.search_models
+
+    def search_once(*arguments, **options):
+        if not findings:
+            findings.append(search_models(*arguments, **options))
+        return findings[0]
+
+    with mock.patch.object(search, "search_models", search_once):
+        for metric in METRICS:
+            model = ml.AutoClassifier(metric, random_state=0).fit(X, Y)
+            if metric == METRICS[0]:
+                outcome.seconds["manylabel"] = time.process_time() - start
+                outcome.estimate = model.estimate_
+            outcome.record(metric, Y_test, model.predict(X_test))
+    names = (findings[0].candidates[index].name.split(",")[0] for index in findings[0].chosen)
+    outcome.members = ", ".join(dict.fromkeys(name.lstrip("0123456789 ") for name in names))
+
+
+def run_peers(outcome: Outcome, name: str, cache: Path, X, Y, X_test, Y_test) -> None:
+    pythons = {"sklearn": sys.executable, "boomer": os.environ.get("MANYLABEL_BOOMER_PYTHON")}
+    for peer, python in pythons.items():
+        saved = cache / f"{peer}-{name}.npz"
+        if python and not saved.exists():
+            if isinstance(X, list):
+                vectoriser = make_union(
+                    TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True),
+                    TfidfVectorizer(
+                        analyzer="char_wb", ngram_range=(2, 4), min_df=2, sublinear_tf=True
+                    ),
+                )
+                X, X_test = vectoriser.fit_transform(X), vectoriser.transform(X_test)
+            with tempfile.TemporaryDirectory() as folder:
+                accuracy_peers.save_matrices(Path(folder), X=X, Y=Y, X_test=X_test)
+                subprocess.run([python, accuracy_peers.__file__, peer, folder, saved], check=True)
+        if saved.exists():
+            with np.load(saved) as result:
+                outcome.record(peer, Y_test, result["predicted"])
+                outcome.seconds[peer] = float(result["seconds"])
+
+
+def report(outcomes: dict[str, Outcome]) -> None:
+    peers = [peer for peer in PEERS if all(peer in each.values for each in outcomes.values())]
+    titles = [PEERS[peer] for peer in peers]
+
+    def column(metric: str, outcome: Outcome) -> list[str]:
+        return [f"{outcome.values[who][metric]:.4f}" for who in (metric, *peers)]
+
+    print_table(
+        "Test micro-F1, asking for it",
+        ["dataset", "target", "manylabel", *titles, "its estimate", "its blend"],
+        (
+            [name, TARGETS[name] or "", *column("f1_micro", each), each.estimate, each.members]
+            for name, each in outcomes.items()
+        ),
+    )
+    print_table(
+        "Test macro-F1, asking for it (target for goemotions: 0.49)",
+        ["dataset", "manylabel", *titles],
+        ([name, *column("f1_macro", each)] for name, each in outcomes.items()),
+    )
+    print_table(
+        f"Seconds to fit on one thread (BOOMER would stop at {accuracy_peers.BOOMER_SECONDS})",
+        ["dataset", "manylabel", *titles],
+        ([name, *map(each.seconds.get, ["manylabel", *peers])] for name, each in outcomes.items()),
+    )
+    print_table(
+        f"Mean test values over {len(outcomes)} datasets; the best of each column is bold",
+        ["asked for", *METRICS],
+        mean_rows(list(outcomes.values()), [*METRICS, *peers]),
+    )
+
+
+def mean_rows(outcomes: list[Outcome], entrants: list[str]):
+    columns = []
+    for metric in METRICS:
+        means = [np.mean([each.values[who][metric] for each in outcomes]) for who in entrants]
+        best = max(means) if get_measure(metric).greater_is_better else min(means)
+        columns.append([f"**{mean:.4f}**" if mean == best else f"{mean:.4f}" for mean in means])
+    return zip((PEERS.get(who, who) for who in entrants), *columns, strict=True)
+
+
+def main(names: list[str]) -> None:
+    if unknown := set(names) - set(TARGETS):
+        sys.exit(f"Choose among {', '.join(TARGETS)}, not {', '.join(unknown)}.")
+    outcomes = {name: Outcome() for name in names or TARGETS}
+    with tempfile.TemporaryDirectory() as scratch, threadpool_limits(1):
+        cache = Path(os.environ.get("MANYLABEL_PEER_CACHE", scratch))
+        cache.mkdir(parents=True, exist_ok=True)
+        for name, outcome in outcomes.items():
+            data = load(name)
+            run_auto(outcome, *data)
+            run_peers(outcome, name, cache, *data)
+            print(f"{name}: {outcome.values['f1_micro']['f1_micro']:.4f}", file=sys.stderr)
+    report(outcomes)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,122 @@
+"""Probabilities that mean what they say, from any multi-label estimator."""
+
+from typing import Any
+
+from sklearn.utils import get_tags
+
+from manylabel._core.errors import check_choice
+from manylabel._core.labels import Labels
+from manylabel._core.storable import expect, storable
+from manylabel._core.types import Array, Matrix, Seed
+from manylabel.decision.calibration import (
+    IsotonicCurves,
+    Sigmoids,
+    label_shares,
+    learn_isotonic_curves,
+    learn_sigmoids,
+)
+from manylabel.decision.held_out import HeldOut
+from manylabel.methods.base import WrappingClassifier
+from manylabel.tuning.folds import make_folds
+from manylabel.tuning.score_model import (
+    ScoreModel,
+    fit_score_model,
+    prepare_estimator,
+    score_out_of_fold,
+)
+
+
+class CalibratingClassifier(WrappingClassifier):
+    """An estimator that maps another's scores to probabilities, learned out-of-fold."""
+
+    cv: Any
+
+    model_: ScoreModel
+    calibration_: Sigmoids | IsotonicCurves
+
+    @property
+    def estimator_(self) -> Any:
+        """The estimator, refitted on all the rows."""
+        return self.model_.estimator
+
+    def _calibrate(self, X: Matrix, labels: Labels, weights: Array | None, method: str) -> HeldOut:
+        """Fit the estimator and its calibration, and give the calibrated out-of-fold scores."""
+        estimator = prepare_estimator(self._base, self._draw_seed(), self.n_jobs, self.verbose)
+        folds = make_folds(self.cv, labels, self.random_state)
+        # First, so that a fault in X is reported by its row in X rather than in a fold.
+        self.model_ = fit_score_model(estimator, X, labels, weights)
+        held_out = score_out_of_fold(estimator, X, labels, weights, folds)
+        learn = learn_sigmoids if method == "sigmoid" else learn_isotonic_curves
+        self.calibration_ = learn(held_out, label_shares(labels, weights))
+        return held_out.with_scores(self.calibration_(held_out.scores))
+
+    def _probabilities(self, X: Matrix) -> Array:
+        return self.calibration_(self.model_(X))
+
+    def _check_fitted_state(self) -> None:
+        super()._check_fitted_state()
+        expect(isinstance(self.model_, ScoreModel), "a fitted estimator")
+        expect(isinstance(self.calibration_, Sigmoids | IsotonicCurves), "a calibration")
+        agree = self.model_.n_labels == self.n_labels_ and self.calibration_.fits(self.n_labels_)
+        expect(agree, "an estimator and a calibration of these labels")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = get_tags(self._base).input_tags
+        return tags
+
+
+@storable
+class CalibratedProbabilities(CalibratingClassifier):
+    """Calibrate any multi-label estimator's probabilities or margins.
+
+    Parameters
+    ----------
+    estimator : multi-label estimator, default=BinaryRelevance()
+        Any of manylabel's or scikit-learn's, with ``predict_proba`` or ``decision_function``.
+    method : {"sigmoid", "isotonic"}, default="sigmoid"
+        ``"sigmoid"`` shares one curve among the labels, from which each departs as far as its own
+        examples justify. ``"isotonic"`` fits any rising curve to each label alone, and needs
+        hundreds of positives.
+    cv : int, splitter or list of (train, test) rows, default=5
+        Where the held-out scores come from. A number gives stratified folds.
+    threshold, random_state, n_jobs, verbose
+        As in `BinaryRelevance`.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        Refitted on all the rows. One of scikit-learn's does not get the labels that are constant.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_multilabel_classification
+    >>> from sklearn.linear_model import RidgeClassifier
+    >>> X, Y = make_multilabel_classification(300, random_state=0)
+    >>> model = CalibratedProbabilities(RidgeClassifier(), random_state=0).fit(X, Y)
+    >>> bool(abs(model.predict_proba(X).mean() - Y.mean()) < 0.01)
+    True
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        method: str = "sigmoid",
+        cv: Any = 5,
+        threshold: Any = 0.5,
+        random_state: Seed = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.estimator = estimator
+        self.method = method
+        self.cv = cv
+        self.threshold = threshold
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _fit(self, X: Matrix, labels: Labels, weights: Array | None) -> None:
+        method = check_choice("method", self.method, ["sigmoid", "isotonic"])
+        self._calibrate(X, labels, weights, method)
