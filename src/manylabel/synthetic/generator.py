@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import dataclass, field, replace
 from numbers import Real
+from typing import cast
 
 import numpy as np
 from scipy.stats import qmc
@@ -189,7 +190,10 @@ def _measure(
 ) -> tuple[float, float]:
     fresh = _even_points(hypothesis.n_features, 16, rng)
     reached = describe(hypothesis.label(fresh.features.T))
-    cardinality, dependency = float(reached["cardinality"]), float(reached["dependency"])
+    cardinality, dependency = (
+        cast(float, reached["cardinality"]),
+        cast(float, reached["dependency"]),
+    )
     if not (
         abs(cardinality / target.cardinality - 1) <= CARDINALITY_TOLERANCE
         and abs(dependency - target.dependency) <= DEPENDENCY_TOLERANCE

@@ -101,10 +101,10 @@ class GeneticSearch:
         return self._score(genes, members, np.array([_shared(members, row) for row in members]))
 
     def _select(self, ranked: list[Individual]) -> Individual:
-        return ranked[self.rng.integers(len(ranked), size=TOURNAMENT).min()]
+        return ranked[int(self.rng.integers(len(ranked), size=TOURNAMENT).min())]
 
     def _cross(self, mother: Individual, father: Individual) -> Individual:
-        places = np.flatnonzero(self.rng.random(self.n_genes) < 0.5)
+        places = np.flatnonzero(self.rng.random(self.n_genes) < 0.5).tolist()
         return self._with_genes(mother, {place: father.genes[place] for place in places})
 
     def _mutate(self, parent: Individual) -> Individual:

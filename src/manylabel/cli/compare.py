@@ -1,0 +1,135 @@
+"""``manylabel compare``."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from manylabel.cli.options import (
+    IdOption,
+    JsonOption,
+    LabelsOption,
+    SchedulerOption,
+    SeedOption,
+    TextOption,
+)
+from manylabel.cli.output import print_json, say
+from manylabel.cli.studies import (
+    CellJobsOption,
+    FolderOption,
+    TimeoutOption,
+    conclude,
+    print_tables,
+)
+
+if TYPE_CHECKING:
+    from manylabel.study.result import Comparison
+
+
+def compare(
+    data: Annotated[
+        list[Path],
+        typer.Argument(
+            help="Data files, or folders that each hold a training and a test file.",
+            show_default=False,
+        ),
+    ],
+    output: FolderOption,
+    methods: Annotated[
+        str,
+        typer.Option(help="Names, each with a learner if you like: br,ecc,ecc:kernel-svm."),
+    ] = "br,cc,ecc",
+    learner: Annotated[
+        str | None, typer.Option(help="The learner of the methods that name none.")
+    ] = None,
+    protocol: Annotated[
+        str,
+        typer.Option(
+            help="given (the files' own split), holdout, kfold or 5x2. "
+            "auto is given where there is a split, and kfold elsewhere."
+        ),
+    ] = "auto",
+    folds: Annotated[int, typer.Option(min=2, help="The folds of kfold.")] = 5,
+    test_size: Annotated[float, typer.Option(help="The share that holdout tests on.")] = 0.33,
+    stratify: Annotated[bool, typer.Option(help="Balance each label across folds.")] = True,
+    metrics: Annotated[
+        str | None,
+        typer.Option(
+            "--metrics", "--metric", help="The measures to report, the main one first: f1_micro,..."
+        ),
+    ] = None,
+    convention: Annotated[
+        str | None, typer.Option(help="Measure 0 / 0 as sklearn, meka or mulan does.")
+    ] = None,
+    scaling: Annotated[str, typer.Option(help="standard, minmax or none.")] = "standard",
+    pair: Annotated[
+        str | None,
+        typer.Option(help="The two methods of the scatter plots; by default the first and last."),
+    ] = None,
+    timeout: TimeoutOption = None,
+    labels: LabelsOption = None,
+    id_column: IdOption = None,
+    text: TextOption = None,
+    seed: SeedOption = 0,
+    jobs: CellJobsOption = -1,
+    scheduler: SchedulerOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Compare methods over datasets, and write tables, significance tests and figures."""
+    from manylabel._core.cluster import use_scheduler
+    from manylabel.study import comparison, sections, tables
+    from manylabel.study.estimators import named_estimators
+    from manylabel.study.output import check_folder
+    from manylabel.study.sources import load_sources
+
+    shown = comparison.DEFAULT_METRICS if metrics is None else _listed(metrics)
+    estimators = named_estimators(_listed(methods), shown[0], learner)
+    plotted = sections.check_pair(list(estimators), None if pair is None else _listed(pair))
+    check_folder(output)
+    with use_scheduler(scheduler):
+        result = comparison.compare(
+            estimators,
+            load_sources(data, labels=labels, id=id_column, text=text),
+            protocol=protocol,
+            n_folds=folds,
+            test_size=test_size,
+            stratify=stratify,
+            metrics=shown,
+            convention=convention,
+            scaling=scaling,
+            cache=output / "cells",
+            timeout=timeout,
+            random_state=seed,
+            n_jobs=jobs,
+            verbose=True,
+        )
+    result.save(output, pair=None if pair is None else plotted)
+    if as_json:
+        print_json(_summary(result))
+    else:
+        print_tables([tables.measure_table(result, result.metrics[0])])
+        if min(result.table().shape) > 1:
+            print_tables([tables.rank_table(result), tables.wilcoxon_table(result, shown[0])])
+    for note in sections.power_notes(result):
+        say(note.text)
+    conclude(output, result.frame, result.n_reused)
+
+
+def _listed(text: str) -> list[str]:
+    return [word.strip() for word in text.split(",") if word.strip()] or [text]
+
+
+def _summary(result: "Comparison") -> dict[str, Any]:
+    friedman = result.friedman()
+    return {
+        "metric": result.metrics[0],
+        "means": result.table().to_dict("index"),
+        "mean_ranks": result.mean_ranks().to_dict(),
+        "wins": result.wins().to_dict(),
+        "friedman": friedman and asdict(friedman),
+        "wilcoxon": result.wilcoxon().to_dict("records"),
+        "t_tests": result.t_tests().to_dict("records"),
+        "n_reused": result.n_reused,
+        "results": result.frame.to_dict("records"),
+    }

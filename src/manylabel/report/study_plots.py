@@ -1,0 +1,110 @@
+"""The figures of a comparison: the critical-difference diagram and Luaces' scatter plots."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from manylabel._core.types import Array
+from manylabel.report.figures import COLOURS, GREY, new_figure
+
+_MARKERS = "o^sDv"
+_SCATTER_INCHES = (3.0, 2.8)
+
+
+def cliques(ranks: Sequence[float], critical_difference: float) -> list[tuple[int, int]]:
+    """The longest runs of the sorted ``ranks``, as first and last place, that do not differ."""
+    runs: list[tuple[int, int]] = []
+    for first, rank in enumerate(ranks):
+        last = int(np.searchsorted(ranks, rank + critical_difference)) - 1
+        if last > first and (not runs or last > runs[-1][1]):
+            runs.append((first, last))
+    return runs
+
+
+def critical_difference_diagram(
+    mean_ranks: Mapping[str, float], critical_difference: float
+) -> Figure:
+    """Demšar's diagram: methods on an axis of mean rank, joined where they do not differ."""
+    names = sorted(mean_ranks, key=mean_ranks.__getitem__)
+    ranks = [mean_ranks[name] for name in names]
+    n_methods, n_left = len(names), (len(names) + 1) // 2
+    bars = cliques(ranks, critical_difference)
+    # Heights are in lines of text, downward from the axis.
+    first_name = 1.1 + 0.45 * len(bars)
+    overhang = 0.1 * (n_methods - 1)
+    with new_figure(6.8, 0.21 * (first_name + n_left + 3.2)) as figure:
+        axes = figure.add_subplot()
+        axes.set_axis_off()
+        axes.set_xlim(1 - overhang, max(n_methods, 1 + critical_difference) + overhang)
+        axes.set_ylim(first_name + n_left - 0.4, -3.2)
+        _ruler(axes, list(range(1, n_methods + 1)), 0)
+        for rank in range(1, n_methods + 1):
+            axes.text(rank, -0.45, str(rank), ha="center", va="bottom")
+        _ruler(axes, [1, 1 + critical_difference], -1.8)
+        text = f"CD = {critical_difference:.2f}"
+        axes.text(1 + critical_difference / 2, -2.1, text, ha="center", va="bottom")
+        for place, (name, rank) in enumerate(zip(names, ranks, strict=True)):
+            on_left = place < n_left
+            height = first_name + (place if on_left else n_methods - 1 - place)
+            edge = 1 - overhang if on_left else n_methods + overhang
+            axes.plot([rank, rank, edge], [0, height, height], color="black", linewidth=0.7)
+            axes.annotate(
+                f"{name} ({rank:.2f})",
+                (edge, height),
+                xytext=(-4 if on_left else 4, 0),
+                textcoords="offset points",
+                ha="right" if on_left else "left",
+                va="center",
+                annotation_clip=False,
+            )
+        for level, (first, last) in enumerate(bars):
+            ends = [ranks[first] - overhang / 12, ranks[last] + overhang / 12]
+            axes.plot(ends, [0.55 + 0.45 * level] * 2, color=COLOURS[0], linewidth=3)
+    return figure
+
+
+def _ruler(axes: Axes, ticks: Sequence[float], height: float) -> None:
+    axes.plot([ticks[0], ticks[-1]], [height, height], color="black", linewidth=1)
+    axes.vlines(ticks, height - 0.3, height, color="black", linewidth=1)
+
+
+def difference_plot(
+    x: Array, difference: Array, x_label: str, y_label: str, groups: Sequence[str] | None = None
+) -> Figure:
+    """A point for each dataset, the line of no difference, and the least-squares trend."""
+    with new_figure(*_SCATTER_INCHES) as figure:
+        axes = figure.add_subplot(xlabel=x_label, ylabel=y_label)
+        axes.axhline(0, color=GREY, linewidth=0.8)
+        _scatter(axes, x, difference, groups)
+        known = np.isfinite(x)
+        if len(np.unique(x[known].round(9))) > 2:
+            line = np.polynomial.Polynomial.fit(x[known], difference[known], 1)
+            axes.plot(*line.linspace(2), color="black", linestyle="--", linewidth=1)
+    return figure
+
+
+def diagonal_plot(
+    x: Array, y: Array, x_label: str, y_label: str, groups: Sequence[str] | None = None
+) -> Figure:
+    """Two methods' results on equal axes, with a point for each dataset."""
+    with new_figure(*_SCATTER_INCHES) as figure:
+        axes = figure.add_subplot(xlabel=x_label, ylabel=y_label)
+        low, high = min(x.min(), y.min()), max(x.max(), y.max())
+        margin = 0.06 * (high - low) or 0.05
+        ends = (low - margin, high + margin)
+        axes.plot(ends, ends, color=GREY, linewidth=0.8)
+        _scatter(axes, x, y, groups)
+        axes.set(xlim=ends, ylim=ends)
+    return figure
+
+
+def _scatter(axes: Axes, x: Array, y: Array, groups: Sequence[str] | None) -> None:
+    group_of = np.array(groups or [""] * len(x))
+    for number, group in enumerate(dict.fromkeys(group_of)):
+        chosen = group_of == group
+        style = {"color": COLOURS[number], "marker": _MARKERS[number], "label": group}
+        axes.plot(x[chosen], y[chosen], linestyle="", markersize=4.5, alpha=0.75, mew=0, **style)
+    if groups:
+        axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, handletextpad=0.1)

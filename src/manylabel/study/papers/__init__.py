@@ -1,0 +1,1 @@
+"""Published experiments, each a description on top of `compare`."""

@@ -1,0 +1,117 @@
+"""Read, Pfahringer, Holmes and Frank, "Classifier chains for multi-label classification", 2009.
+
+Nine methods by 5 x 2 cross-validation on the standard datasets, and the four ensembles on one
+split of the large ones.
+"""
+
+import warnings
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, clone
+
+from manylabel._core.errors import InputError, ManylabelWarning
+from manylabel._core.types import Array, Matrix
+from manylabel.data.catalogue import find_entry
+from manylabel.data.dataset import Dataset
+from manylabel.data.fetch import fetch_dataset
+from manylabel.learners.kernel.svm import KernelSVM
+from manylabel.learners.linear.learner import LinearSVM
+from manylabel.methods.binary_relevance import BinaryRelevance
+from manylabel.methods.classifier_chain import ClassifierChain
+from manylabel.methods.ensemble_of_binary_relevance import EnsembleOfBinaryRelevance
+from manylabel.methods.ensemble_of_chains import EnsembleOfChains
+from manylabel.methods.ensemble_of_pruned_sets import EnsembleOfPrunedSets
+from manylabel.methods.meta_stacking import MetaStacking
+from manylabel.methods.mlknn import MLkNN
+from manylabel.methods.rakel import RAkEL
+from manylabel.methods.subset_mapping import SubsetMapping
+from manylabel.methods.thresholds import nearest_cut
+from manylabel.study.comparison import compare
+from manylabel.study.papers import read2009_published as published
+from manylabel.study.papers.read2009_report import METRICS, report
+from manylabel.study.papers.reproduction import Reproduction
+
+QUICK_DATASETS = ("medical",)
+
+
+class MatchedOnTestBatch(BaseEstimator):  # type: ignore[misc]
+    """Cut an ensemble's votes where the whole test batch has the training rows' cardinality.
+
+    A row's prediction then depends on its batch, so this is for reproducing the paper only.
+    """
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+
+    def fit(self, X: Matrix, Y: Array) -> Self:
+        self.cardinality_ = float(Y.sum(axis=1).mean())
+        self.estimator_ = clone(self.estimator).fit(X, Y)
+        return self
+
+    def predict_proba(self, X: Matrix) -> Array:
+        return np.asarray(self.estimator_.predict_proba(X))
+
+    def predict(self, X: Matrix) -> Array:
+        votes = self.predict_proba(X)
+        return (votes >= nearest_cut(votes, self.cardinality_ * len(votes))).astype(np.int64)
+
+
+def ensembles(svm: Any) -> dict[str, Any]:
+    members: dict[str, Any] = {"n_estimators": 10, "max_samples": 0.67, "voting": "hard"}
+    voters = {
+        "EBR": EnsembleOfBinaryRelevance(svm, **members),
+        "ECC": EnsembleOfChains(svm, **members),
+        "EPS": EnsembleOfPrunedSets(svm, n_estimators=10, max_samples=0.67),
+        "RAkEL": RAkEL(svm, n_estimators=10, subset_size=0.5),
+    }
+    return {name: MatchedOnTestBatch(method) for name, method in voters.items()}
+
+
+def nine_methods() -> dict[str, Any]:
+    svm = KernelSVM(kernel="linear", C=1.0)  # The problem that WEKA's SMO solves by default.
+    return {
+        "BR": BinaryRelevance(svm),
+        "CC": ClassifierChain(svm, order="random"),
+        "SM": SubsetMapping(svm),
+        "MS": MetaStacking(svm),
+        **ensembles(svm),
+        "MLkNN": MLkNN(),
+    }
+
+
+def reproduce(*, quick: bool = False, **running: Any) -> Reproduction:
+    """Run the experiments. ``running`` holds `compare`'s cache, timeout, seed and so on."""
+    datasets = _fetch(QUICK_DATASETS if quick else published.ACCURACY.index)
+    splits = {
+        name: (rows.take(slice(n_train)), rows.take(slice(n_train, None)))
+        for name, rows in _fetch(() if quick else published.LARGE_TRAINING_ROWS).items()
+        for n_train in [published.LARGE_TRAINING_ROWS[name]]
+    }
+    running |= {"metrics": METRICS, "convention": "meka", "scaling": "minmax", "stratify": False}
+    standard = compare(
+        nine_methods(), datasets, protocol="kfold" if quick else "5x2", n_folds=2, **running
+    )
+    large = (
+        None if quick else compare(ensembles(LinearSVM(C=1.0)), splits, protocol="given", **running)
+    )
+    parts = [standard, large] if large else [standard]
+    return Reproduction(
+        pd.concat([part.frame for part in parts], ignore_index=True),
+        *report(standard, large),
+        sum(part.n_reused for part in parts),
+    )
+
+
+def _fetch(names: Iterable[str]) -> dict[str, Dataset]:
+    datasets = {}
+    for name in names:
+        try:
+            datasets[name] = fetch_dataset(name)
+        except InputError as error:
+            if find_entry(name).folder is not None:  # It has a public copy, which did not arrive.
+                raise
+            warnings.warn(f"{name} is left out. {error}", ManylabelWarning, stacklevel=3)
+    return datasets

@@ -1,0 +1,69 @@
+"""Finished cells on disk, one JSON file each, so that a killed comparison resumes.
+
+A file is named by the fingerprint of all that its result depends on. A changed method, dataset,
+split or program thus asks for another file, and can never be given a stale result.
+"""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+from manylabel._core.errors import InputError
+from manylabel._core.files import atomic_write, check_writable
+from manylabel.study.cells import OK, TIMED_OUT, TIMES, Outcome
+
+FORMAT = 1
+
+
+class CellStore:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        folder.mkdir(parents=True, exist_ok=True)
+        check_writable(folder / "cell.json")
+
+    def load(self, key: str, timeout: float | None) -> Outcome | None:
+        """The stored outcome, or None if the cell should run.
+
+        A failure is tried again, as its cause may be gone, and so is a cell that now has more
+        time than it was stopped after. A damaged file counts as absent.
+        """
+        path = self.folder / f"{key}.json"
+        try:
+            record = json.loads(path.read_bytes())
+            is_newer = record["format"] > FORMAT
+            if not is_newer:
+                return _reusable(record, key, timeout)
+        except (FileNotFoundError, ValueError, TypeError, KeyError, AttributeError):
+            return None
+        raise InputError(
+            f"{path} is in format {record['format']}, and this manylabel reads format {FORMAT}. "
+            "Upgrade manylabel, or choose another folder."
+        )
+
+    def save(
+        self, key: str, cell: tuple[str, str, int], outcome: Outcome, timeout: float | None
+    ) -> None:
+        record = {
+            "format": FORMAT,
+            "key": key,
+            **dict(zip(("dataset", "method", "fold"), cell, strict=True)),  # For people to read.
+            "status": outcome.status,
+            "message": outcome.message,
+            "timeout": timeout,
+            "values": {
+                name: value if math.isfinite(value) else None
+                for name, value in outcome.values.items()
+            },
+        }
+        with atomic_write(self.folder / f"{key}.json") as file:
+            file.write(json.dumps(record, indent=1).encode())
+
+
+def _reusable(record: dict[str, Any], key: str, timeout: float | None) -> Outcome | None:
+    values = {name: math.nan if v is None else float(v) for name, v in record["values"].items()}
+    finished = record["status"] == OK and set(TIMES) <= set(values)
+    hopeless = record["status"] == TIMED_OUT and (timeout or math.inf) <= record["timeout"]
+    if record["format"] == FORMAT and record["key"] == key and (finished or hopeless):
+        return Outcome(record["status"], str(record["message"]), values)
+    return None

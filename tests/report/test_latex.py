@@ -1,0 +1,36 @@
+import shutil
+import subprocess
+
+import pytest
+
+from manylabel.report.document import BETTER, WORSE, Entry, Table
+from manylabel.report.latex import escape, latex_table, latex_tables
+
+AWKWARD = "[a]_b & 50% #1 $x^2$ {~} \\input{x} <|>\n\n*é"
+
+
+def table(n_rows):
+    row = [AWKWARD, Entry("0.5", True, "±0.1", BETTER), Entry("\u2013", mark=WORSE)]
+    return Table(f"t{n_rows}", AWKWARD, ["name", AWKWARD, "*b"], [row] * n_rows, [row])
+
+
+def test_escaping_leaves_no_command():
+    assert escape("a_b & 5% \\input{x}") == r"a\_b \& 5\% \textbackslash{}input\{x\}"
+    assert escape("one\n\ntwo") == "one two"
+
+
+def test_numbers_align_right_and_keep_their_marks():
+    latex = latex_table(table(1))
+    assert r"\begin{tabular}{lrr}" in latex
+    assert r"\textbf{0.5} {\scriptsize $\pm$0.1}\makebox[1em][r]{$\blacktriangle$}" in latex
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="LaTeX is not installed")
+def test_short_and_long_tables_compile_with_the_packages_that_they_name(tmp_path):
+    tables = latex_tables([table(2), table(80)])
+    packages = tables.splitlines()[0].removeprefix("% Needs ")
+    source = f"\\documentclass{{article}}{packages}\\begin{{document}}\n{tables}\\end{{document}}"
+    (tmp_path / "paper.tex").write_text(source, encoding="utf-8")
+    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True)
+    assert run.returncode == 0, run.stdout.decode(errors="replace")[-1500:]
