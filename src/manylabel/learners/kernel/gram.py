@@ -54,7 +54,7 @@ class WholeGram:
         """Every row is present."""
 
     def times(self, coefficients: Array) -> Array:
-        total, rows = np.zeros(len(self.matrix)), np.flatnonzero(coefficients)
+        total, rows = np.zeros(len(self.matrix)), (coefficients != 0).nonzero()[0]
         add_rows(self.matrix, rows, coefficients[rows], total)
         return total
 

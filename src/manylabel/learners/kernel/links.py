@@ -1,4 +1,4 @@
-"""Kernels for a kernel matrix: joining a chain's label to it, and summing its rows."""
+"""Work on a kernel matrix: joining a chain's label to it, and summing its rows."""
 
 import numpy as np
 
@@ -6,23 +6,29 @@ from manylabel._core.jit import kernel
 from manylabel._core.types import Array
 
 
-@kernel
 def join_label(matrix: Array, of_row: Array, of_column: Array, gamma: float) -> None:
     """Add a 0/1 feature to an RBF kernel held as ``K - 1``: a factor where two rows disagree."""
-    shift = np.float32(np.expm1(-gamma))
+    shifts = np.array([of_column, ~of_column], np.float32) * np.float32(np.expm1(-gamma))
+    _shift_rows(matrix, of_row, shifts)
+
+
+@kernel
+def _shift_rows(matrix: Array, of_row: Array, shifts: Array) -> None:
     for row in range(len(of_row)):
-        cells, own = matrix[row], of_row[row]
-        for column in range(len(of_column)):
-            cell = cells[column]
-            cells[column] = (
-                cell + shift * (cell + np.float32(1)) if of_column[column] != own else cell
-            )
+        cells, shift = matrix[row], shifts[1 if of_row[row] else 0]
+        for column in range(len(shift)):
+            cells[column] += shift[column] * (cells[column] + np.float32(1))
 
 
 @kernel
 def add_rows(matrix: Array, rows: Array, factors: Array, total: Array) -> None:
     """``total += factors @ matrix[rows]``, in float64: at a large C the terms nearly cancel."""
-    for term in range(len(rows)):
-        cells, factor = matrix[rows[term]], factors[term]
+    for term in range(0, len(rows) - 1, 2):  # Two rows share each load and store of the total.
+        first, second = matrix[rows[term]], matrix[rows[term + 1]]
+        factor1, factor2 = factors[term], factors[term + 1]
         for column in range(len(total)):
-            total[column] += factor * cells[column]
+            total[column] += factor1 * first[column] + factor2 * second[column]
+    if len(rows) % 2:
+        first, factor1 = matrix[rows[-1]], factors[-1]
+        for column in range(len(total)):
+            total[column] += factor1 * first[column]

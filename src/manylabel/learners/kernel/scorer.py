@@ -54,17 +54,17 @@ class RbfScorer(Scorer):
         expect(len(self.links) == n_links, f"links for {n_links} labels")
 
     def scores(self, X: Matrix) -> Array:
-        return np.ascontiguousarray((self.coefficients @ self._kernel(X)).T + self.intercepts)
+        kernel = self._kernel(X, np.float64)
+        return np.ascontiguousarray((self.coefficients @ kernel).T + self.intercepts)
 
     def start_chains(self, X: Matrix, n_labels: int) -> Iterator[ChainState]:
-        kernel = self._kernel(X).astype(np.float32)
+        kernel = self._kernel(X, np.float32)
         for first in range(0, self.n_problems, n_labels):
             yield _RbfChain(self, first, kernel.copy())
 
-    def _kernel(self, X: Matrix) -> Array:
+    def _kernel(self, X: Matrix, dtype: type) -> Array:
         rows = self.support.like(check_numeric(X, n_features=len(self.support.centre)))
-        kernel = self.support.distances(rows)
-        kernel *= -self.gamma
+        kernel: Array = (self.support.distances(rows) * -self.gamma).astype(dtype, copy=False)
         return np.asarray(np.expm1(kernel, out=kernel))
 
     @cached_property

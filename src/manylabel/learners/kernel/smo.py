@@ -33,38 +33,51 @@ _MAX_STEPS = 10**7
 def solve_path(
     gram: Gram, signed_weights: Array, path: Sequence[tuple[float, float]]
 ) -> Iterator[tuple[Array, float, bool]]:
-    """Yield coefficients, intercept and convergence for each ``(C, tolerance)``, as C rises."""
-    n_rows, signs = len(signed_weights), np.sign(signed_weights)
+    """Yield coefficients, intercept and convergence for each ``(C, tolerance)``, as C rises.
+
+    The coefficients change in place from one to the next.
+    """
+    n_rows = len(signed_weights)
     gradient, diagonal, up_bar, down_bar = aligned_zeros(4, gram.matrix.shape[1])
     diagonal[:n_rows], up_bar[n_rows:], down_bar[n_rows:] = gram.diagonal, _BARRED, _BARRED
-    coefficients, steps, last_C = np.zeros(n_rows), np.zeros(1, np.int64), path[0][0]
+    coefficients, fitted, steps = np.zeros(n_rows), np.zeros(n_rows), np.zeros(1, np.int64)
+    costs, last_C = np.zeros(n_rows), path[0][0]
+    state = coefficients, costs, gradient, diagonal, up_bar, down_bar, steps
     for C, tolerance in path:
-        costs = C * signed_weights
-        _warm_start(coefficients, last_C * signed_weights, costs, C / last_C)
+        _raise_costs(signed_weights, C, C / last_C, costs, coefficients, fitted)
         steps[0], last_C = 0, C
-        while True:  # Every round starts from a float64 gradient, so rounding cannot build up.
-            exact = signs - gram.times(coefficients)
-            intercept, violation = _restart(exact, coefficients, costs, gradient, up_bar, down_bar)
+        while True:  # Every round starts from float64 margins, so rounding cannot build up.
+            intercept, violation = _restart(fitted, coefficients, costs, gradient, up_bar, down_bar)
             if violation < tolerance or steps[0] >= _MAX_STEPS:
                 break
             before, pause_at = steps[0], steps[0] + max(_CELLS_PER_CALL // n_rows, n_rows)
-            state = coefficients, costs, gradient, diagonal, up_bar, down_bar, steps
             while (
                 wanted := _iterate(gram.matrix, gram.slot_of_row, *state, pause_at, 0.9 * tolerance)
             ) >= 0:
                 gram.load(wanted)
             if steps[0] == before:
                 break
-        yield coefficients.copy(), intercept, violation < tolerance
+            fitted = gram.times(coefficients)
+        yield coefficients, intercept, violation < tolerance
 
 
-def _warm_start(coefficients: Array, old_costs: Array, costs: Array, ratio: float) -> None:
-    """Where most support vectors are at their bound, they are likely to follow it up."""
-    support = coefficients != 0
-    bound = support & (coefficients == old_costs)
-    if 2 * np.count_nonzero(bound) > np.count_nonzero(support):
-        coefficients *= ratio
-        coefficients[bound] = costs[bound]
+@kernel
+def _raise_costs(
+    signed_weights: Array, C: float, ratio: float, costs: Array, coefficients: Array, fitted: Array
+) -> None:
+    """Go to the next C. If most support vectors are at their bound, scale the solution with it."""
+    balance = 0
+    for row in range(len(costs)):
+        if coefficients[row] != 0:
+            balance += 1 if coefficients[row] == costs[row] else -1
+    for row in range(len(costs)):
+        cost = C * signed_weights[row]
+        if balance > 0:
+            coefficients[row] = (
+                cost if coefficients[row] == costs[row] else ratio * coefficients[row]
+            )
+            fitted[row] *= ratio
+        costs[row] = cost
 
 
 @helper
@@ -76,20 +89,26 @@ def _set_bars(row: int, coefficients: Array, costs: Array, up_bar: Array, down_b
 
 @kernel
 def _restart(
-    exact: Array, coefficients: Array, costs: Array, gradient: Array, up_bar: Array, down_bar: Array
+    fitted: Array,
+    coefficients: Array,
+    costs: Array,
+    gradient: Array,
+    up_bar: Array,
+    down_bar: Array,
 ) -> tuple[float, float]:
     """Set the float32 state. Return the intercept, and how far optimality is violated."""
     highest, lowest, free_sum, n_free = -np.inf, np.inf, 0.0, 0
-    for row in range(len(exact)):
+    for row in range(len(fitted)):
         _set_bars(row, coefficients, costs, up_bar, down_bar)
-        highest = max(highest, exact[row] - up_bar[row])
-        lowest = min(lowest, exact[row] + down_bar[row])
+        exact = np.sign(costs[row]) - fitted[row]
+        highest = max(highest, exact - up_bar[row])
+        lowest = min(lowest, exact + down_bar[row])
         if up_bar[row] == down_bar[row] == 0:
-            free_sum += exact[row]
+            free_sum += exact
             n_free += 1
     intercept = free_sum / n_free if n_free else (highest + lowest) / 2
-    for row in range(len(exact)):
-        gradient[row] = exact[row] - intercept  # Near 0 for the free rows, where float32 is finest.
+    for row in range(len(fitted)):  # Less the intercept, it is near 0, where float32 is finest.
+        gradient[row] = np.sign(costs[row]) - fitted[row] - intercept
     return intercept, highest - lowest
 
 

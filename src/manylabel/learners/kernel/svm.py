@@ -162,7 +162,7 @@ def _solve_problem(job: _Job, gram: Gram, rows: Array, problem: int) -> Iterator
     for place, (coefficients, intercept, converged) in enumerate(
         solve_path(gram, weights, job.path)
     ):
-        support = np.flatnonzero(coefficients)
+        support = (coefficients != 0).nonzero()[0]
         yield _Fit(problem, place, rows[support], coefficients[support], intercept, converged)
 
 
