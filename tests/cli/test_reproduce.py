@@ -1,8 +1,11 @@
 import pandas as pd
 import pytest
 
+from manylabel.study.papers import luaces2012
 
-def test_luaces_quick(cli, tmp_path):
+
+def test_luaces_quick(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(luaces2012, "GRID", {"C": [1.0, 100.0], "gamma": [0.1]})
     run = cli("reproduce", "luaces2012", "-o", tmp_path, "--quick", "--jobs", 1)
     assert run.returncode == 0, run.stderr
     assert "Table 3" in run.stdout

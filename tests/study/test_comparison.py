@@ -14,6 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from manylabel import Dataset, InputError, ManylabelWarning, compare
+from manylabel.study.estimators import named_estimators
 
 METHODS = {"knn": KNeighborsClassifier(), "ridge": RidgeClassifier(), "none": DummyClassifier()}
 
@@ -157,12 +158,21 @@ def test_text_categories_gaps_and_unknown_labels_work_with_named_methods(make_da
     assert "LinearSVM" in result.methods["cc:linear-svm"]
 
 
+def test_a_name_carries_its_learner_and_parameters():
+    names = ["ecc:kernel-svm:C=1e2:voting=hard:bootstrap=True", "br", "mlknn:n_neighbors=3"]
+    ecc, br, mlknn = named_estimators(names, "f1_micro", learner="linear-svm").values()
+    assert (repr(ecc.estimator), ecc.voting, ecc.bootstrap) == ("KernelSVM(C=100.0)", "hard", True)
+    assert (repr(br.estimator), mlknn.n_neighbors) == ("LinearSVM()", 3)
+
+
 @pytest.mark.parametrize(
     ("options", "reason"),
     [
         ({"methods": []}, "no method"),
         ({"methods": ["br", "br"]}, "'br' stands twice"),
         ({"methods": ["eec"]}, "Did you mean 'ecc'"),
+        ({"methods": ["br:c=1"]}, "A parameter must be one of"),
+        ({"methods": ["br:logistic:10"]}, "names two learners"),
         ({"methods": [DummyClassifier]}, "or an estimator such as"),
         ({"datasets": []}, "no dataset"),
         ({"datasets": [(np.ones((3, 2)), np.ones((3, 2)))]}, "must be a Dataset"),

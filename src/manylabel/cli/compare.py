@@ -38,7 +38,7 @@ def compare(
     output: FolderOption,
     methods: Annotated[
         str,
-        typer.Option(help="Names, each with a learner if you like: br,ecc,ecc:kernel-svm."),
+        typer.Option(help="Names, with a learner or settings if you like: br,ecc:kernel-svm:C=10."),
     ] = "br,cc,ecc",
     learner: Annotated[
         str | None, typer.Option(help="The learner of the methods that name none.")

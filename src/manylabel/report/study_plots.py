@@ -40,8 +40,8 @@ def critical_difference_diagram(
         axes.set_xlim(1 - overhang, max(n_methods, 1 + critical_difference) + overhang)
         axes.set_ylim(first_name + n_left - 0.4, -3.2)
         _ruler(axes, list(range(1, n_methods + 1)), 0)
-        for rank in range(1, n_methods + 1):
-            axes.text(rank, -0.45, str(rank), ha="center", va="bottom")
+        for tick in range(1, n_methods + 1):
+            axes.text(tick, -0.45, str(tick), ha="center", va="bottom")
         _ruler(axes, [1, 1 + critical_difference], -1.8)
         text = f"CD = {critical_difference:.2f}"
         axes.text(1 + critical_difference / 2, -2.1, text, ha="center", va="bottom")

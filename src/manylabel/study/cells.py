@@ -1,7 +1,7 @@
 """One cell of a comparison: a method, fitted and measured on one fold of one dataset."""
 
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from manylabel._core.errors import ManylabelError
 from manylabel._core.labels import check_labels
 from manylabel._core.types import Array, Matrix
 from manylabel.data.dataset import Dataset
+from manylabel.methods.base import MultilabelClassifier
 from manylabel.metrics.registry import SCORE_MEASURES, SET_MEASURES, Evidence, get_measure
 from manylabel.study.estimators import validation_parameters
 from manylabel.study.protocols import Fold
@@ -67,8 +68,10 @@ def _fit_and_measure(
         encoder = FeatureEncoder(scaling=settings.scaling)
         X_train = encoder.fit_transform(take_rows(dataset.X, fold.train))
         X_fit, X_test = encoder.transform(X_fit) if names else X_train, encoder.transform(X_test)
-    labels = check_labels(dataset.Y)
-    Y_fit = labels.take(fitted_rows).toarray()
+    labels = replace(check_labels(dataset.Y), names=tuple(dataset.label_names))
+    Y_fit: Matrix = labels.take(fitted_rows)
+    if not isinstance(estimator, MultilabelClassifier):  # Others need it dense, and nameless.
+        Y_fit = Y_fit.toarray()
 
     with stopwatch() as fitting:
         estimator.fit(X_fit, Y_fit)

@@ -52,9 +52,9 @@ def compare(
     Parameters
     ----------
     methods : list, or dict from names
-        Each is a multi-label estimator, or a name such as ``"ecc"`` or ``"ecc:linear-svm"``. The
-        first is the baseline. An estimator with ``cv="validation"`` is tuned on each dataset's
-        own validation set; no other estimator sees those rows.
+        Each is a multi-label estimator, or a name such as ``"ecc"`` or ``"ecc:linear-svm:C=10"``.
+        The first is the baseline. An estimator with ``cv="validation"`` is tuned on each
+        dataset's own validation set; no other estimator sees those rows.
     datasets : list, or dict from names
         Each is a `Dataset`, a file, a folder of training and test files, the result of
         `generate`, or a tuple ``(train, test)`` or ``(train, validation, test)``.

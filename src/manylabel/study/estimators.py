@@ -1,12 +1,13 @@
 """Turning what a user names as methods into named, seeded estimators."""
 
+import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from sklearn.base import clone
 
 from manylabel._core.errors import InputError, list_names
-from manylabel.tuning.recipes import make_estimator
+from manylabel.tuning.recipes import AUTO, make_estimator
 
 OWN_VALIDATION = "validation"  # As an estimator's `cv`, it stands for the dataset's validation set.
 
@@ -20,7 +21,7 @@ def named_estimators(methods: Any, metric: str, learner: str | None = None) -> d
         if repeated := sorted({name for name in names if names.count(name) > 1}):
             raise InputError(
                 f"{list_names(repeated)} stands twice among the methods. To compare two settings "
-                "of one method, name each in a dict."
+                "of one method, write br:C=1 and br:C=10, or name each in a dict."
             )
         methods = dict(zip(names, listed, strict=True))
     if not methods:
@@ -50,15 +51,7 @@ def _parameters(estimator: Any, name: str, value: str | None) -> list[str]:
 
 def _estimator(given: Any, metric: str, learner: str | None) -> Any:
     if isinstance(given, str):
-        method, _, named = given.partition(":")
-        return make_estimator(
-            method,
-            named or (None if method in ("auto", "mlknn") else learner),
-            metric=metric if method == "auto" else None,
-            random_state=None,
-            n_jobs=None,
-            verbose=False,
-        )
+        return _from_name(given, metric, learner)
     if isinstance(given, type) or not all(
         hasattr(given, name) for name in ("fit", "predict", "get_params")
     ):
@@ -67,3 +60,29 @@ def _estimator(given: Any, metric: str, learner: str | None) -> Any:
             f"not {given!r}."
         )
     return given
+
+
+def _from_name(name: str, metric: str, learner: str | None) -> Any:
+    """The estimator for a name such as "ecc", "ecc:kernel-svm" or "ecc:kernel-svm:C=10"."""
+    method, *details = name.split(":")
+    learners = [detail for detail in details if "=" not in detail]
+    if len(learners) > 1:
+        raise InputError(f"{name!r} names two learners. A parameter is written as in C=10.")
+    settings = (detail.split("=", 1) for detail in details if "=" in detail)
+    if learners:
+        learner = learners[0]
+    elif "estimator" not in make_estimator(method).get_params():
+        learner = None
+    return make_estimator(
+        method,
+        learner,
+        metric=metric if method == AUTO else None,
+        params={parameter: _value(text) for parameter, text in settings},
+    )
+
+
+def _value(text: str) -> Any:
+    try:
+        return json.loads(text.lower().replace("none", "null"))
+    except ValueError:
+        return text

@@ -43,9 +43,12 @@ class Plan:
         ]
 
     def keys(self) -> dict[Cell, str]:
-        """For each cell, a digest of all that its result depends on. Names are no part of it."""
+        """For each cell, a digest of all that its result depends on, which its name does not."""
         shared = fingerprint(software_fingerprint(), self.settings)
-        data = {name: fingerprint(one.X, one.Y) for name, one in self.datasets.items()}
+        data = {
+            name: fingerprint(one.X, one.Y, list(one.label_names))
+            for name, one in self.datasets.items()
+        }
         folds = {name: [fingerprint(one) for one in all_] for name, all_ in self.folds.items()}
         methods = {
             name: [fingerprint(one) for one in all_] for name, all_ in self.estimators.items()

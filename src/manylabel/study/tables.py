@@ -103,7 +103,7 @@ def time_table(comparison: Comparison, time: str) -> Table:
 
     def entry(dataset: str, method: str) -> Entry:
         value = seconds.at[dataset, method]
-        return number(value, 3 if value < 1 else 2 if value < 10 else 1)
+        return number(value, 4 if value < 0.01 else 3 if value < 1 else 2 if value < 10 else 1)
 
     caption = f"{capitalised(title_of(time))}, for one fold: the wait, without compiling."
     return Table(time, caption, ["dataset", *seconds.columns], _grid(comparison, entry))
