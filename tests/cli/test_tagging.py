@@ -155,6 +155,14 @@ def test_rows_without_ids_are_numbered_across_chunks(cli, model, monkeypatch):
     assert tags_in(printed) == tags_in(succeeded(cli("predict", model, NEXT_WEEK)))
 
 
+def test_an_unseen_category_is_named_once(cli, model, monkeypatch):
+    monkeypatch.setattr(streaming, "MOST_CELLS", 8)
+    plans = ["PRO", "", "pro.", "gold"]
+    write_csv("a.csv", ["text", "plan", "seats"], *(["hello", plan, 1] for plan in plans))
+    (warning,) = cli("predict", model, "a.csv").stderr.splitlines()
+    assert "'plan' has values that training lacked" in warning and warning.endswith(": 'pro.'.")
+
+
 def test_predict_writes_each_chunk_before_reading_the_next(model):
     tagger, dataset, read = ml.load_model(model), ml.read_dataset(HELD_OUT), []
 

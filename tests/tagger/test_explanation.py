@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 import manylabel as ml
 
 
+@pytest.mark.filterwarnings("ignore:The column .plan. has values")
 def test_an_effect_is_what_deleting_the_word_or_resetting_the_column_does(ticket_tagger, tickets):
     row = {"text": "Refund this invoice, refund it today", "plan": "business", "seats": 150}
     lines = ticket_tagger.explain([row], tags=["refund", "urgent"], top=20)

@@ -64,12 +64,18 @@ class CategoryColumn(ColumnPart):
         return len(self.categories)
 
     def encode(self, values: list[str]) -> Sparse:
-        index = self._index
-        codes = {value: index.get(value, index.get(fold(value), -1)) for value in set(values)}
+        codes = self._codes(values)
         found = np.array([codes[value] for value in values], dtype=np.int32)
         rows = np.flatnonzero(found >= 0).astype(np.int32)
         ones = np.ones(len(rows), np.float32)
         return sparse.csr_array((ones, (rows, found[rows])), shape=(len(values), self.width))
+
+    def unseen(self, values: list[str]) -> list[str]:
+        return [value for value, code in self._codes(values).items() if value and code < 0]
+
+    def _codes(self, values: list[str]) -> dict[str, int]:
+        index, distinct = self._index, dict.fromkeys(values)
+        return {value: index.get(value, index.get(fold(value), -1)) for value in distinct}
 
     def summary(self) -> str:
         named = [category for category in self.categories if category]

@@ -1,5 +1,6 @@
 """Some rows on their way through a tagger, with each step done at most once."""
 
+import warnings
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,10 +11,11 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from manylabel._core.checks import check_count
-from manylabel._core.errors import InputError
+from manylabel._core.errors import InputError, ManylabelWarning, list_names
 from manylabel._core.types import Array, Matrix
 from manylabel.data.dataset import Dataset, is_frame
 from manylabel.metrics.scorers import label_scores
+from manylabel.tagger.categories import CategoryColumn
 from manylabel.tagger.tables import find_columns
 
 if TYPE_CHECKING:
@@ -44,14 +46,30 @@ ANY_SIZE = SetSize()
 
 
 class Rows:
-    """A dataset, a frame, an array or a list of texts, as a fitted tagger sees it."""
+    """A dataset, a frame, an array or a list of texts, as a fitted tagger sees it.
 
-    def __init__(self, tagger: "Tagger", data: Any) -> None:
+    A stream passes one ``warned`` set with all its chunks, to hear of each column only once.
+    """
+
+    def __init__(self, tagger: "Tagger", data: Any, warned: set[int] | None = None) -> None:
         check_is_fitted(tagger)
         self.tagger = tagger
         names = tagger.schema_.given_names
         table = table_of(data, names) if isinstance(data, Dataset) else data
         self.values = tagger.encoder_.read(table, names)
+        self._warn_of_unseen_categories(set() if warned is None else warned)
+
+    def _warn_of_unseen_categories(self, warned: set[int]) -> None:
+        for part, values in zip(self.tagger.encoder_.parts_, self.values, strict=True):
+            is_due = isinstance(part, CategoryColumn) and part.column not in warned
+            if is_due and (unseen := part.unseen(values)):
+                warned.add(part.column)
+                warnings.warn(
+                    f"The column {self.tagger.schema_.feature_names[part.column]!r} has values "
+                    f"that training lacked, which count for nothing: {list_names(unseen, 5)}.",
+                    ManylabelWarning,
+                    stacklevel=4,
+                )
 
     @cached_property
     def features(self) -> Matrix:

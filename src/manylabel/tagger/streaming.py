@@ -1,7 +1,7 @@
 """Tagging a stream of datasets into a stream of tables."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,7 @@ class TaggedRows:
     with_scores: bool
     n_rows: int = 0
     n_untagged: int = 0
+    warned: set[int] = field(default_factory=set)
 
     def frames(self, chunks: Iterable[Dataset]) -> Iterator[Frame]:
         step = max(1, MOST_CELLS // len(self.tagger.label_names_))
@@ -36,7 +37,7 @@ class TaggedRows:
                 yield from (self._frame(chunk.take(slice(at, at + step))) for at in starts)
 
     def _frame(self, chunk: Dataset) -> Frame:
-        rows = Rows(self.tagger, chunk)
+        rows = Rows(self.tagger, chunk, self.warned)
         tags = rows.tags(self.size)
         first, self.n_rows = self.n_rows + 1, self.n_rows + len(chunk)
         self.n_untagged += tags.count([])
