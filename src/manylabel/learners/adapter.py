@@ -135,8 +135,7 @@ class _CloneChain:
         return replace(self, X=take_rows(self.X, rows), revealed=revealed)
 
 
-def solve(estimator: Any, batch: Batch, problems: Array, workers: Workers) -> Solution:
-    """Fit a clone on each of ``problems``."""
+def check_classifier(estimator: Any) -> None:
     if not (hasattr(estimator, "fit") and hasattr(estimator, "get_params")) or (
         isinstance(estimator, type)
         or (hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator))
@@ -145,6 +144,11 @@ def solve(estimator: Any, batch: Batch, problems: Array, workers: Workers) -> So
             "estimator must be a learner such as Logistic(), or a scikit-learn classifier, "
             f"not {estimator!r}."
         )
+
+
+def solve(estimator: Any, batch: Batch, problems: Array, workers: Workers) -> Solution:
+    """Fit a clone on each of ``problems``."""
+    check_classifier(estimator)
     clones: list[FittedClone | None] = [None] * batch.n_problems
     for problem, fit in zip(
         problems, workers.map(_fit_problem, (estimator, batch), list(problems)), strict=True

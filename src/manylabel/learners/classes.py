@@ -11,7 +11,7 @@ from scipy import sparse
 from manylabel._core.checks import count_rows
 from manylabel._core.storable import expect, expect_indices, storable
 from manylabel._core.types import Array, Matrix
-from manylabel.learners.adapter import FittedClone, fit_clone
+from manylabel.learners.adapter import FittedClone, check_classifier, fit_clone
 from manylabel.learners.bank import MARGIN_SLOPE, Bank, expect_bank
 from manylabel.learners.base import Learner, Workers
 from manylabel.learners.fitting import fit_bank
@@ -88,6 +88,7 @@ def fit_classes(
     if isinstance(estimator, Learner):
         batch = _one_vs_rest(X, classes, n_classes, weights, name)
         return ClassBank(n_classes, fit_bank(estimator, batch, workers))
+    check_classifier(estimator)
     shared = estimator, X, classes, weights, seed
     return ClassBank(n_classes, list(workers.map(_fit_member, shared, range(len(classes)))))
 

@@ -1,0 +1,71 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import manylabel as ml
+from manylabel.methods import base
+from tests.samples import make_problem
+
+X, Y = make_problem()
+
+
+@pytest.mark.parametrize(
+    ("method", "message"),
+    [
+        (ml.ClassifierChain(order=[0, 1, 2]), "each of the 4 labels once"),
+        (ml.ClassifierChain(order=[0, 1, 1, 2]), "each of the 4 labels once"),
+        (ml.ClassifierChain(order="reversed"), "order must be"),
+        (ml.ClassifierChain(inference="bean"), "Did you mean 'beam'"),
+        (ml.EnsembleOfChains(n_estimators=0), "n_estimators"),
+        (ml.EnsembleOfChains(max_samples=1.5), "max_samples"),
+        (ml.EnsembleOfChains(voting="mean"), "voting"),
+        (ml.RAkEL(subset_size=1, n_estimators=3), "cannot cover 4 labels"),
+        (ml.PrunedSets(min_count=0), "min_count"),
+        (ml.MetaStacking(cv=1), "cv"),
+        (ml.MLkNN(n_neighbors=0), "n_neighbors"),
+        (ml.BinaryRelevance(n_jobs=0), "n_jobs"),
+        (ml.BinaryRelevance(ml.KernelSVM(kernel="poly")), "kernel"),
+    ],
+)
+def test_bad_parameters_are_named(method, message):
+    with pytest.raises(ml.InputError, match=message):
+        method.fit(X, Y)
+
+
+@pytest.mark.parametrize(
+    ("method", "message"),
+    [
+        (ml.CalibratedLabelRanking(), r"4,501,500 pairs.*GiB.*BinaryRelevance"),
+        (ml.LabelPowerset(), r"3,000 label sets.*GiB.*RAkEL"),
+        (ml.RAkEL(disjoint=True), r"label sets.*GiB.*subset_size"),
+    ],
+)
+def test_what_cannot_fit_is_refused_with_its_size(method, message):
+    wide, labels = sparse.eye_array(3000, 10**6), sparse.eye_array(3000)
+    with ml.limits(memory_bytes=2**30), pytest.raises(ml.LimitError, match=message):
+        method.fit(wide, labels)
+
+
+def test_an_order_may_name_its_labels():
+    labels = pd.DataFrame(Y, columns=list("abcd"))
+    assert ml.ClassifierChain(order=list("dbca")).fit(X, labels).order_.tolist() == [3, 1, 2, 0]
+
+
+def test_a_bad_cell_in_a_later_chunk_is_named_by_its_own_row(monkeypatch):
+    model, holed = ml.BinaryRelevance().fit(X, Y), X.copy()
+    holed[77, 3] = np.nan
+    monkeypatch.setattr(base, "CHUNK_CELLS", 40)
+    with pytest.raises(ml.InputError, match="row 77, column 3"):
+        model.predict(holed)
+
+
+def test_sparse_labels_stay_sparse_through_fit_and_predict():
+    n_samples, n_labels = 4000, 50_000
+    labels = sparse.csr_array((np.ones(2000), (range(2000), [7] * 2000)), (n_samples, n_labels))
+    rows = np.repeat([[1.0], [-1.0]], 2000, axis=0)
+    with ml.limits(memory_bytes=2**27):
+        model = ml.BinaryRelevance().fit(rows, labels)
+        assert (model.predict(rows[1900:2100], sparse=True) != labels[1900:2100]).nnz == 0
+        with pytest.raises(ml.LimitError, match="sparse=True"):
+            model.predict(rows)

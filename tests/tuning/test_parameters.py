@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import f1_score
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
+
+import manylabel as ml
+from manylabel.tuning.recipes import make_estimator
+from tests.samples import make_problem
+
+X, Y = make_problem(200)
+SVM_GRID = {"estimator__C": [0.1, 1, 100], "estimator__gamma": [0.01, 1]}
+
+
+@pytest.mark.parametrize(
+    ("method", "peer", "grid"),
+    [
+        (ml.ClassifierChain(ml.KernelSVM(tol=1e-5)), ml.ClassifierChain(SVC(tol=1e-5)), SVM_GRID),
+        (ml.BinaryRelevance(), None, {"estimator__C": [1e-3, 1], "threshold": [0.3, 0.5]}),
+        (ml.LabelPowerset(), None, {"estimator__C": [1e-3, 1]}),
+        (
+            ml.BinaryRelevance(DecisionTreeClassifier(random_state=0)),
+            None,
+            {"estimator__max_depth": [1, 3]},
+        ),
+        (ml.MLkNN(), None, {"n_neighbors": [1, 9]}),
+    ],
+)
+def test_it_equals_grid_search_cv(method, peer, grid):
+    ours = ml.TunedParameters(method, grid, cv=KFold(3)).fit(X, Y)
+    theirs = GridSearchCV(peer or method, grid, scoring="f1_micro", cv=KFold(3)).fit(X, Y)
+    assert_allclose(ours.cv_results_["mean_test_score"], theirs.cv_results_["mean_test_score"])
+    assert ours.best_params_ == theirs.best_params_
+    assert_array_equal(ours.predict(X), theirs.predict(X))
+
+
+def test_each_label_chooses_on_a_validation_set():
+    model = ml.TunedParameters(
+        ml.BinaryRelevance(ml.KernelSVM(tol=1e-5)), SVM_GRID, metric="f1_macro", per_label=True
+    ).fit(X[:100], Y[:100], validation=(X[100:], Y[100:]))
+    for label, y in enumerate(Y.T):
+        peers = [
+            SVC(C=C, gamma=gamma, tol=1e-5).fit(X[:100], y[:100])
+            for C in (0.1, 1, 100)
+            for gamma in (0.01, 1)
+        ]
+        best = max(peers, key=lambda peer: f1_score(y[100:], peer.predict(X[100:])))
+        assert model.best_params_[label] == {"estimator__C": best.C, "estimator__gamma": best.gamma}
+        assert_array_equal(model.predict(X)[:, label], best.predict(X))
+
+
+def test_a_loss_is_minimised_and_one_split_can_be_kept():
+    split = [(np.arange(100), np.arange(100, 200))]
+    model = ml.TunedParameters(None, {"C": [1e-6, 1]}, metric="log_loss", cv=split, refit=False)
+    expected = ml.BinaryRelevance().fit(X[:100], Y[:100]).predict_proba(X)
+    assert_allclose(model.fit(X, Y).predict_proba(X), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"param_grid": {"gama": [1]}}, "parameter must be one of"),
+        ({"param_grid": {"C": 1}}, "lists of values"),
+        ({"metric": "subset_accuracy", "per_label": True}, "mean over rows"),
+        ({"refit": False}, "single split"),
+        ({"cv": "five"}, "cv must be"),
+        ({"estimator": SVC()}, "BinaryRelevance"),
+    ],
+)
+def test_bad_requests_are_named(params, message):
+    with pytest.raises(ml.InputError, match=message):
+        ml.TunedParameters(**params).fit(X, Y)
+
+
+def test_short_names_build_an_estimator():
+    model = make_estimator("ecc", "kernel-svm", params={"C": 3, "n_estimators": 2})
+    assert (type(model), model.n_estimators) == (ml.EnsembleOfChains, 2)
+    assert (type(model.estimator), model.estimator.C) == (ml.KernelSVM, 3)
+    with pytest.raises(ml.InputError, match="takes no learner"):
+        make_estimator("mlknn", "logistic")
