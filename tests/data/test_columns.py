@@ -131,6 +131,8 @@ def test_wrong_options_are_refused(read, options, message):
         ("customer_id", ["5", "5", "7"], False),
         ("year", ["2001", "2002", "2003"], False),
         ("month", ["2024-01", "2024-02", "2024-03"], False),
+        ("Order No.", [str(7 * row) for row in range(10)], True),
+        ("key", ["5", "9", "7"], False),
         ("balance", ["-101", "-202", "303"], False),
         ("text", ["word1", "word2", "word3"], False),
     ],

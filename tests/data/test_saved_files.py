@@ -178,6 +178,15 @@ def test_tabs_with_quotes_that_are_only_text(read):
     assert found.X["text"].tolist() == ['"Hi" she said', 'fine "then']
 
 
+def test_a_stray_quote_that_swallows_rows_is_remarked_on(read):
+    with pytest.warns(ManylabelWarning, match="line 2: a quoted cell seems to hold whole rows"):
+        read('text\ttags\n"so it begins\ta\nand ends"\tb\n', "data.tsv")
+
+
+def test_quotes_after_a_space_are_quotes(read):
+    assert tags(read('n, tags\n1, "a;b"\n2, "b"\n')) == [["a", "b"], ["b"]]
+
+
 def test_options_settle_what_is_ambiguous(read):
     table = "n;day;tags\n1.234;01/02/2024;тег\n".encode("cp1251")
     found = read(table, encoding="cp1251", decimal=",", day_first=True)

@@ -107,6 +107,10 @@ def _rows(source: Source, lines: Iterator[str], dialect: Dialect) -> Iterator[Pl
     reader = csv.reader(measured(), strict=True, **dialect)
     try:
         for row in reader:
+            extra_lines = reader.line_num - place
+            if extra_lines and "".join(row).count("\t") == extra_lines * (len(row) - 1) > 0:
+                remark = "a quoted cell seems to hold whole rows. Is its opening quote a stray one?"
+                source.warn(remark, place)
             yield place, row
             place, size = reader.line_num + 1, 0
     except csv.Error as error:
@@ -122,9 +126,11 @@ def _choose_dialect(sample: list[str], delimiters: str, request: Request) -> Dia
     candidates: list[Dialect] = []
     for delimiter in filter(text.__contains__, delimiters):
         plain = {"delimiter": delimiter}
-        candidates.append(plain)
-        if f'{delimiter} "' in text:
-            candidates.append(plain | {"skipinitialspace": True})
+        spaced = plain | {"skipinitialspace": True}
+        line = next(line for line in sample if delimiter in line)
+        if line.count(f"{delimiter} ") == line.count(delimiter):  # As in: id, text, tags
+            candidates.append(spaced)
+        candidates += [plain, spaced] if f'{delimiter} "' in text else [plain]
         if '\\"' in text:
             candidates.append(plain | {"escapechar": "\\", "doublequote": False})
         if delimiter == "\t" and '"' in text:

@@ -16,10 +16,9 @@ from manylabel.data.tables.tags import SEPARATORS, split_cells
 from manylabel.data.tables.words import LIKELY_TAG_HEADERS, TAG_HEADERS, TEXT_HEADERS
 
 _SAMPLE_ROWS = 3000
-_ID_NAME = re.compile(
-    r"(?i:(?:.*[ _.-])?(?:id|uuid|guid|key|number|no\.?|nr\.?|#)|id[ _.-].*"
-    r"|index|idx|row|ticket|unnamed: 0)|.*[a-z](?:Id|ID)"
-)
+_ID_NAME = re.compile(r"(?i:(?:.*[ _.-])?(?:id|uuid|guid)|id[ _.-].*|unnamed: 0)|.*[a-z](?:Id|ID)")
+_LIKELY_ID_NAME = re.compile(r"(?i)(?:.*[ _.-])?(?:key|number|no\.?|nr\.?|#)|index|idx|row|ticket")
+_TELLING_ROWS = 10  # In fewer rows, a feature's cells may all differ by chance.
 _LETTER_AND_DIGIT = re.compile("(?=.*[A-Za-z#]).*[0-9]")
 _CODE = re.compile(r"[\w#:./-]{3,64}", re.ASCII)
 
@@ -41,7 +40,7 @@ def guess_label_columns(table: Table, free: Sequence[int]) -> list[int]:
         return likely
     if len(indicators) < 2:
         return lists if len(lists) == 1 else []
-    others = [at for at in free if at in indicators or not is_id_name(table.names[at])]
+    others = [at for at in free if at in indicators or not has_id_name(table, at)]
     at_an_end = indicators in (others[: len(indicators)], others[-len(indicators) :])
     if lists or not at_an_end or len(indicators) == len(others):
         return []
@@ -59,7 +58,7 @@ def guess_id_columns(table: Table, free: Sequence[int]) -> list[int]:
         exact = [
             at for at in exact if at in written or (len(table) > 2 and _are_keys(table.cells(at)))
         ]
-    named = [at for at in written if is_id_name(table.names[at]) and _are_keys(table.cells(at))]
+    named = [at for at in written if has_id_name(table, at) and _are_keys(table.cells(at))]
     if exact or named:
         return list(dict.fromkeys(exact[:1] + named))
     if written[:1] == [0] and table.names[0] == "column1" and _counts_rows(table.cells(0)):
@@ -68,8 +67,10 @@ def guess_id_columns(table: Table, free: Sequence[int]) -> list[int]:
     return list(islice((at for at in unnamed if _are_codes(table, at)), 1))
 
 
-def is_id_name(name: str) -> bool:
-    return bool(_ID_NAME.fullmatch(name))
+def has_id_name(table: Table, column: int) -> bool:
+    name = table.names[column]
+    is_likely = len(table) >= _TELLING_ROWS and _LIKELY_ID_NAME.fullmatch(name)
+    return bool(is_likely or _ID_NAME.fullmatch(name))
 
 
 def _are_keys(cells: list[str]) -> bool:

@@ -15,9 +15,8 @@ Row = list[str]
 _MOST_TITLE_ROWS = 30
 _JUDGED_COLUMNS = 60
 _CODE = re.compile(r"[A-Za-z#-]+[0-9]+")
-_UNIT = re.compile(
-    r"(?!(?i:nan?|n/a|null|none|[?xyntf])$).{1,12}"
-)  # Anything short but a missing value.
+# Anything short that is neither a missing value nor a tick.
+_UNIT = re.compile(r"(?!(?i:nan?|n/a|null|none|[?xyntf])$).{1,12}")
 
 
 def find_header(rows: Sequence[Row], request: Request) -> tuple[int, bool]:

@@ -2,11 +2,10 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
-from numbers import Integral
 from pathlib import Path
 
 from manylabel._core.errors import InputError, list_names
@@ -48,11 +47,9 @@ def assign_roles(table: Table, request: Request) -> Roles:
         roles = columns.evident_labels(taken={named_id, *text})
 
     labels = {roles.tags, *roles.indicators} - {None}
-    for column in {named_id, *text, *features} & labels - {None}:
-        name = table.names[column or 0]
-        raise table.source.error(
-            f"the column {name!r} cannot be a label and also an id or feature."
-        )
+    if both := [at for at in (named_id, *text, *features) if at is not None and at in labels]:
+        name = table.names[both[0]]
+        raise table.source.error(f"{name!r} cannot be a label and also an id or a feature.")
     taken = labels | {*text, *features}
     free = [column for column in range(len(table.names)) if column not in taken]
     ids = [named_id] if named_id is not None else columns.ids(free, like)
@@ -107,15 +104,15 @@ class _Columns:
     def chosen_labels(self, choice: LabelChoice, like: Schema | None) -> Roles:
         if isinstance(choice, os.PathLike):
             return self._labels_in_xml(Path(choice))
-        if isinstance(choice, Integral):
-            return self._counted_labels(int(choice))
+        if not isinstance(choice, Iterable):
+            return self._counted_labels(int(choice or 0))
         if isinstance(choice, str) and self.find_label(choice) is None:
             if re.fullmatch(r"[+-]?\d{1,18}", choice.strip()):
                 return self._counted_labels(int(choice))
             if choice.lower().endswith(".xml"):
                 return self._labels_in_xml(Path(choice))
             choice = [name.strip() for name in choice.split(",")]
-        patterns = [choice] if isinstance(choice, str) else list(map(str, choice))  # type: ignore[arg-type]
+        patterns = [choice] if isinstance(choice, str) else list(map(str, choice))
         found = list(dict.fromkeys(at for pattern in patterns for at in self._matching(pattern)))
         if len(found) == 1 and self._holds_tags(found[0], like):
             return Roles(tags=found[0])
@@ -169,7 +166,7 @@ class _Columns:
                 return [position]
         found = guesses.guess_id_columns(self.table, free)
         if not like and len(found) == len(free) and not self.table.is_declared:
-            found = [at for at in found if guesses.is_id_name(self.names[at])]
+            found = [at for at in found if guesses.has_id_name(self.table, at)]
         if not like and (others := list_names(self.names[at] for at in found[1:])):
             self.table.source.warn(
                 f"{self.names[found[0]]!r} is the id. {others} only identifies rows too, and was "
@@ -225,5 +222,7 @@ class _Columns:
         )
 
     def _listed(self) -> str:
-        no_header = "" if self.table.has_header else " (no header was found)"
-        return list_names(self.names, 30) + no_header
+        if not self.table.has_header:
+            return f"{list_names(self.names, 30)} (if the first row is a header, give --header)"
+        hint = " (if that is a row of data, give --no-header)" if len(self.names) == 1 else ""
+        return list_names(self.names, 30) + hint
