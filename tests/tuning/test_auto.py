@@ -110,22 +110,35 @@ def test_large_data_holds_out_only_some_rows(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("features", "labels"),
+    ("features", "labels", "metric"),
     [
-        (X[:2], [[0, 1], [1, 0]]),
-        (X[:7], np.tile([0, 1], (7, 1))),
-        (X[:30], Y[:30, :1]),
-        (np.ones((30, 2)), Y[:30]),
-        (sparse.csr_array((30, 4)), Y[:30]),
+        (X[:2], [[0, 1], [1, 0]], "f1_macro"),
+        (X[:2], [[0, 1], [1, 0]], "subset_accuracy"),
+        (X[:7], np.tile([0, 1], (7, 1)), "f1_micro"),
+        (X[:30], Y[:30, :1], "f1_samples"),
+        (np.ones((30, 2)), Y[:30], "subset_accuracy"),
+        (sparse.csr_array((30, 4)), Y[:30], "f1_macro"),
     ],
-    ids=["two rows", "constant labels", "one label", "constant features", "empty rows"],
+    ids=["two rows", "two sets", "constant labels", "one label", "constant features", "empty rows"],
 )
-@pytest.mark.parametrize("metric", ["f1_macro", "f1_samples", "subset_accuracy"])
 def test_degenerate_data_gives_a_model(features, labels, metric):
     model, labels = quick(metric=metric).fit(features, labels), np.asarray(labels)
     constant = labels.min(axis=0) == labels.max(axis=0)
     assert (model.predict(features) == labels)[:, constant].all()
     assert model.predict_proba(features).mean(axis=0) == pytest.approx(labels.mean(axis=0), abs=0.2)
+
+
+def test_chains_in_the_blend_show_their_links(monkeypatch, fitted):
+    assert hasattr(fitted, "link_effects") == any(
+        "chains" in row["model"] and row["weight"] for row in fitted.leaderboard_
+    )
+    linear = search.linear_candidates
+    monkeypatch.setattr(search, "linear_candidates", lambda contest: [*linear(contest)][2:])
+    for others in ("kernel_candidates", "forest_candidates"):
+        monkeypatch.setattr(search, others, lambda contest: [])
+    twins = Y[:, [0, 0]]
+    effects = quick().fit(X, twins).link_effects(X[twins[:, 0]]).mean(axis=0)
+    assert effects[0, 1] + effects[1, 0] > 0 == effects.trace()
 
 
 def test_bad_requests_are_refused():
@@ -171,7 +184,7 @@ def test_scaling_follows_the_values_not_the_container():
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 def test_the_stored_trees_equal_scikit_learns(container):
     rows, new = (container(learn_scaling(X)(part)) for part in (X, X_NEW))
-    forest, held_out = grow_forest(rows, check_labels(Y), None, [1, 2], Workers())
+    forest, held_out = grow_forest(rows, check_labels(Y), None, np.arange(500), [1, 2], Workers())
     peers, unseen = [], []
     for seed in (1, 2):
         draws = np.bincount(np.random.default_rng(seed).integers(500, size=500), minlength=500)

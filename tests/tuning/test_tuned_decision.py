@@ -83,6 +83,13 @@ def test_scikit_learns_estimators_work_with_constant_and_single_labels(estimator
     assert not hasattr(estimator, "classes_")
 
 
+@pytest.mark.parametrize("metric", ["f1_macro", "f1_micro", "f1_samples", "subset_accuracy"])
+def test_it_learns_when_no_row_is_wholly_known(metric):
+    known = np.where(np.arange(5) == np.arange(800)[:, None] % 5, np.nan, Y)
+    partial, full = (ml.TunedDecision(metric=metric).fit(X, labels) for labels in (known, Y))
+    assert (partial.predict(X_NEW) == full.predict(X_NEW)).mean() > 0.94
+
+
 def test_a_seed_reaches_the_estimator():
     model = ml.TunedDecision(RandomForestClassifier(3), cv=2, random_state=0)
     assert (model.fit(X, Y).predict_proba(X) == model.fit(X, Y).predict_proba(X)).all()

@@ -13,6 +13,7 @@ from manylabel.decision.regression import Cells, fit_label_offsets, fit_logistic
 
 SOFTNESSES = (1e-12, 1e-3, 0.02, 0.06, 0.2, 100.0)
 LABEL_SPREADS = (0.15, 0.5)  # How far a label's stretch and shift are expected to stray.
+_SOFTNESS_CELLS = 30_000
 _LEAST_SLOPE = 1e-3  # Even scores without any sign of worth keep their order.
 _CERTAIN = 1e3  # Log-odds whose probability is exactly 1 in float64.
 
@@ -29,7 +30,9 @@ def soft_logit(scores: Array, softness: float) -> Array:
 
 def choose_softness(cells: Cells, scores: Array) -> float:
     """The softness under which one sigmoid fits the sampled ``scores`` best."""
-    return min(SOFTNESSES, key=lambda soft: fit_logistic(cells, [soft_logit(scores, soft)]).loss)
+    few, places = cells.thinned(_SOFTNESS_CELLS)
+    losses = [fit_logistic(few, [soft_logit(scores[places], soft)]).loss for soft in SOFTNESSES]
+    return SOFTNESSES[np.argmin(losses)]
 
 
 @storable

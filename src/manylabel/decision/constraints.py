@@ -96,7 +96,7 @@ class Constraints:
         sets = self._best_without_hierarchy(gains)
         rows = np.flatnonzero(~self.allow(sets))
         if self.parents is not None:
-            sets[rows] = _best_in_hierarchy(gains[rows], self.parents)
+            sets[rows] = _best_in_hierarchy(gains[rows], self.parents, self.min_labels > 0)
             rows = rows[~self.allow(sets[rows])]
         for row in rows:
             sets[row] = self._solve(gains[row])
@@ -161,13 +161,16 @@ def top_down(parents: list[int]) -> list[int]:
     return order
 
 
-def _best_in_hierarchy(gains: Array, parents: list[int]) -> Array:
+def _best_in_hierarchy(gains: Array, parents: list[int], at_least_one: bool) -> Array:
     """A label is on if its parent is, and if it and the best of its descendants gain in sum."""
     children = [label for label in top_down(parents) if parents[label] != NO_PARENT]
     branch = gains.copy()
     for child in reversed(children):
         branch[:, parents[child]] += np.maximum(branch[:, child], 0)
     sets: Array = branch >= 0
+    if at_least_one:
+        roots = np.flatnonzero(np.equal(parents, NO_PARENT))
+        sets[np.arange(len(sets)), roots[branch[:, roots].argmax(axis=1)]] = True
     for child in children:
         sets[:, child] &= sets[:, parents[child]]
     return sets

@@ -50,7 +50,8 @@ def learn_label_cuts(held_out: HeldOut, ratio: Ratio) -> Cuts:
     thresholds = []
     for scores, truth, weights in held_out.columns():
         curve = CutCurve.trace(scores, truth, weights)
-        own = _shrink(curve.best(ratio)[0], _implied_cut(scores, ratio), curve.true / IMPLIED_WORTH)
+        implied = _implied_cut(scores, held_out.row_weights, ratio)
+        own = _shrink(curve.best(ratio)[0], implied, curve.true / IMPLIED_WORTH)
         thresholds.append(_shrink(own, common, curve.true / COMMON_WORTH))
     return Cuts(np.array(thresholds))
 
@@ -119,10 +120,11 @@ def _shrink(value: float, toward: float, trust: float) -> float:
     return (trust * value + toward) / (trust + 1)
 
 
-def _implied_cut(probabilities: Array, ratio: Ratio) -> float:
+def _implied_cut(probabilities: Array, weights: Array, ratio: Ratio) -> float:
     """The best cut if each cell were true with just its probability."""
-    hits = np.cumsum(np.sort(probabilities)[::-1])
-    return float(ratio.break_even(ratio(hits, hits[-1], np.arange(1, len(hits) + 1)).max()))
+    order = np.argsort(-probabilities)
+    hits, predicted = np.cumsum((probabilities * weights)[order]), np.cumsum(weights[order])
+    return float(ratio.break_even(ratio(hits, hits[-1], predicted).max()))
 
 
 def _best_common_cut(held_out: HeldOut, ratio: Ratio) -> float:

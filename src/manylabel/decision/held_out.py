@@ -16,7 +16,7 @@ class HeldOut:
 
     scores: Array  # (n_samples, n_labels)
     labels: Labels
-    weights: Array | None = None
+    weights: Array | None = None  # All above 0.
 
     @cached_property
     def truth(self) -> Array:
@@ -26,9 +26,9 @@ class HeldOut:
     @cached_property
     def row_weights(self) -> Array:
         """The weights with a mean of 1, so that a weighted count compares with a prior's."""
-        if self.weights is None or not self.weights.any():
+        if self.weights is None or not len(self.weights):
             return np.ones(self.labels.n_samples)
-        return np.asarray(self.weights / self.weights[self.weights > 0].mean())
+        return np.asarray(self.weights / self.weights.mean())
 
     @cached_property
     def cell_weights(self) -> Array:

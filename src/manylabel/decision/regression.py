@@ -46,6 +46,16 @@ class Cells:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def thinned(self, most: int) -> tuple["Cells", Array]:
+        """Evenly spaced cells, at most ``most`` of each class, and their positions among these."""
+        kept, weights = [], []
+        for places in (np.flatnonzero(self.truth), np.flatnonzero(~self.truth)):
+            stride = 1 + len(places) // most
+            kept.append(places[::stride])
+            weights.append(self.weights[kept[-1]] * stride)
+        at = np.concatenate(kept)
+        return Cells(self.rows[at], self.labels[at], self.truth[at], np.concatenate(weights)), at
+
     def of(self, matrix: Array) -> Array:
         return np.asarray(matrix[self.rows, self.labels], dtype=np.float64)
 

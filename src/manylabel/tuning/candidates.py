@@ -104,10 +104,10 @@ def linear_candidates(contest: Contest) -> Iterator[Candidate]:
 def forest_candidates(contest: Contest) -> Iterator[Candidate]:
     if n_trees := contest.plan.n_trees:
         seeds = np.random.default_rng(contest.seed).integers(2**31, size=n_trees).tolist()
-        workers = Workers(contest.n_jobs)
-        forest, scores = grow_forest(contest.X, contest.labels, contest.weights, seeds, workers)
-        held_out = contest.held_out(scores[contest.rows])
-        yield Candidate(f"{n_trees} extra trees", held_out, lambda: Member(forest))
+        forest, scores = grow_forest(
+            contest.X, contest.labels, contest.weights, contest.rows, seeds, Workers(contest.n_jobs)
+        )
+        yield Candidate(f"{n_trees} extra trees", contest.held_out(scores), lambda: Member(forest))
 
 
 def mean_square(X: Matrix) -> float:

@@ -92,17 +92,23 @@ def features_per_split(n_features: int) -> int:
 
 
 def grow_forest(
-    X: Matrix, labels: Labels, weights: Array | None, seeds: list[int], workers: Workers
+    X: Matrix,
+    labels: Labels,
+    weights: Array | None,
+    rows: Array,
+    seeds: list[int],
+    workers: Workers,
 ) -> tuple[Forest, Array]:
-    """A tree for each seed, and each row's scores from the trees that never saw it."""
+    """A tree for each seed, and the scores of ``rows`` from the trees that never saw them."""
     priors = label_shares(labels, weights)
     targets = sparse.csr_array(labels.positive + labels.unknown.multiply(priors), dtype=np.float64)
     by_column = X.tocsc() if sparse.issparse(X) else np.asfortranarray(X)
     shared = X, by_column, targets, np.ones(labels.n_samples) if weights is None else weights
-    trees, totals, counts = [], np.zeros(labels.shape), np.zeros(labels.n_samples)
-    for tree, unseen, leaves in workers.map(_grow_tree, shared, seeds):
+    trees, totals, counts = [], np.zeros((len(rows), labels.n_labels)), np.zeros(len(rows))
+    for tree, is_unseen, leaves in workers.map(_grow_tree, shared, seeds):
         trees.append(tree)
-        totals[unseen] += tree.shares[leaves].toarray()
+        unseen = np.flatnonzero(is_unseen[rows])
+        totals[unseen] += tree.shares[leaves[rows[unseen]]].toarray()
         counts[unseen] += 1
     totals[counts == 0] = priors
     return _join(trees), totals / np.maximum(counts, 1)[:, None]
@@ -111,7 +117,7 @@ def grow_forest(
 def _grow_tree(
     shared: tuple[Matrix, Matrix, Sparse, Array], seed: int
 ) -> tuple[Forest, Array, Array]:
-    """One tree, the rows that it did not see, and their leaves."""
+    """One tree, whether it left out each row, and each row's leaf."""
     from sklearn.tree import ExtraTreeRegressor
 
     X, by_column, targets, weights = shared
@@ -135,8 +141,7 @@ def _grow_tree(
         shares=sparse.csr_array(members @ targets, dtype=np.float32),
         n_features=int(X.shape[1]),
     )
-    unseen = np.flatnonzero(draws == 0)
-    return tree, unseen, leaves[unseen]
+    return tree, draws == 0, leaves
 
 
 def _join(trees: list[Forest]) -> Forest:

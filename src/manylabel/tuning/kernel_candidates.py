@@ -15,6 +15,7 @@ from manylabel.tuning.members import Member, from_margins
 # Where the searches start, and the factors between their steps. Gamma starts at 1 over the mean
 # squared distance between rows.
 FIRST_ALPHA, ALPHA_STEP, GAMMA_STEP = 0.3, 3.0, 2.0
+MOST_WIDTHS = 3
 
 
 @dataclass(frozen=True)
@@ -25,16 +26,16 @@ class _Trial:
 
 
 def kernel_candidates(contest: Contest) -> Iterator[Candidate]:
-    """A candidate for each width tried or, where only a sample could be tuned on, for the best."""
+    """The best few widths or, where only a sample could be tuned on, the best one."""
     if not contest.plan.kernel_rows:
         return
     shuffled = np.random.default_rng(contest.seed).permutation(contest.labels.n_samples)
     rows = np.sort(shuffled[: contest.plan.kernel_rows])
     tuning_rows = np.sort(shuffled[: contest.plan.kernel_tuning_rows])
-    trials = _tune(contest, tuning_rows)
+    trials = sorted(_tune(contest, tuning_rows), key=lambda trial: -trial.quality)
     if len(tuning_rows) < len(rows):
-        trials = _try(contest, rows, [max(trials, key=lambda trial: trial.quality).learner])
-    for trial in trials:
+        trials = _try(contest, rows, [trials[0].learner])
+    for trial in trials[:MOST_WIDTHS]:
         yield _as_candidate(contest, rows, trial)
 
 

@@ -109,6 +109,10 @@ def score_out_of_fold(
     folds: list[tuple[Array, Array]],
 ) -> HeldOut:
     """Score each fold's test rows with a copy of ``estimator`` fitted on its training rows."""
+    if weights is not None:  # A row of weight 0 is absent.
+        folds = [(train[weights[train] > 0], test[weights[test] > 0]) for train, test in folds]
+        if not (folds := [(train, test) for train, test in folds if len(train) and len(test)]):
+            raise InputError("No fold of cv has both training and held-out rows with any weight.")
     rows = np.concatenate([test for _, test in folds])
     check_memory(
         40 * len(rows) * labels.n_labels,
