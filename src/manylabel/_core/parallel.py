@@ -24,7 +24,8 @@ def count_workers(n_jobs: int | None) -> int:
         n_jobs = joblib.parallel.get_active_backend()[1] or 1
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise InputError(f"n_jobs must be a number of threads, or -1 for all, not {n_jobs!r}.")
-    return int(n_jobs if n_jobs > 0 else max(1, joblib.cpu_count() + 1 + n_jobs))
+    threads = int(n_jobs)
+    return threads if threads > 0 else max(1, int(joblib.cpu_count()) + 1 + threads)
 
 
 def run_tasks(

@@ -157,8 +157,10 @@ def solve(estimator: Any, batch: Batch, problems: Array, workers: Workers) -> So
     return _solution(clones)
 
 
-def update(estimator: Any, earlier: CloneScorer | None, batch: Batch, workers: Workers) -> Solution:
+def update(estimator: Any, earlier: Scorer | None, batch: Batch, workers: Workers) -> Solution:
     """Pass each problem's rows to its clone's ``partial_fit``, leaving ``earlier`` unchanged."""
+    if not isinstance(earlier, CloneScorer | None):
+        raise InputError("partial_fit cannot go on from a fit with a built-in learner.")
     clones = [None] * batch.n_problems if earlier is None else earlier.clones
     tasks = list(enumerate(clones))
     return _solution(list(workers.map(_update_problem, (estimator, batch), tasks)))

@@ -121,12 +121,11 @@ class Batch:
         return positives, negatives
 
     def _class_sizes(self, problems: Array, present: Array) -> tuple[Array, Array]:
-        target, present = self.target[problems], present.astype(np.float64)
-        columns, position = np.unique(target, return_inverse=True)
-        positives = (present @ self.positive[:, columns])[position]
-        negatives = present.sum() - positives - (present @ self.unknown[:, columns])[position]
+        target = self.target[problems]
+        positives = _count_present(self.positive, target, present)
+        negatives = present.sum() - positives - _count_present(self.unknown, target, present)
         if self.rival is not None:
-            held = sparse.diags_array(present) @ self.positive
+            held = sparse.diags_array(present.astype(float)) @ self.positive
             # alone[a, b] counts the rows where a is 1 and b is known to be 0.
             alone = held.sum(axis=0)[:, None] - (held.T @ (self.positive + self.unknown)).toarray()
             rival = self.rival[problems]
@@ -148,6 +147,16 @@ class Batch:
             rival=None if self.rival is None else np.tile(self.rival, n_folds),
             orders=None if self.orders is None else np.tile(self.orders, (n_folds, 1)),
         )
+
+
+def _count_present(cells: Sparse, columns: Array, present: Array) -> Array:
+    """How many of the ``present`` rows each of ``columns`` holds."""
+    starts, ends = cells.indptr[columns], cells.indptr[columns + 1]
+    if present.all():
+        return np.asarray(ends - starts)
+    first = starts.min()
+    before = np.concatenate([[0], np.cumsum(present[cells.indices[first : ends.max()]])])
+    return np.asarray(before[ends - first] - before[starts - first])
 
 
 def _rows_of(columns: Sparse, column: int) -> Array:

@@ -100,7 +100,7 @@ class SingleMethod(BatchMethod):
         self.bank_ = settle_constants(solution, positives, np.where(positives, negatives, 1))
         self.constant_labels_ = np.flatnonzero(self.bank_.slope == 0)
         self.constant_values_ = positives[self.constant_labels_] > 0
-        vars(self).pop("threshold_", None)
+        self.__dict__.pop("threshold_", None)
         return self._finish_fit(X, labels, weights)
 
     def _check_fitted_state(self) -> None:

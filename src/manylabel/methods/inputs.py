@@ -55,10 +55,10 @@ def check_same_columns(estimator: Any, X: Matrix) -> None:
     names, fitted = _column_names(X), getattr(estimator, "feature_names_in_", None)
     if names is not None and fitted is not None and names != list(fitted):
         raise InputError(f"X must have the columns it was fitted on: {_difference(names, fitted)}.")
-    shape, expected = getattr(X, "shape", ()), getattr(estimator, "n_features_in_", None)
-    if len(shape) == 2 and expected not in (None, shape[1]):
+    expected = getattr(estimator, "n_features_in_", None)
+    if len(getattr(X, "shape", ())) == 2 and expected not in (None, X.shape[1]):
         raise InputError(
-            f"X has {shape[1]} features, but {type(estimator).__name__} is expecting "
+            f"X has {X.shape[1]} features, but {type(estimator).__name__} is expecting "
             f"{expected} features as input."
         )
 
@@ -75,9 +75,9 @@ def check_same_labels(estimator: Any, labels: Labels) -> None:
 
 def find_constants(labels: Labels, weights: Array | None) -> tuple[Array, Array]:
     """The labels with a single known value, and that value. With no known value it is 0."""
-    present = np.ones(labels.n_samples) if weights is None else (weights > 0).astype(float)
-    positives = present @ labels.positive
-    known = present.sum() - present @ labels.unknown
+    labels = labels if weights is None else labels.take(np.flatnonzero(weights))
+    positives = np.bincount(labels.positive.indices, minlength=labels.n_labels)
+    known = labels.n_samples - np.bincount(labels.unknown.indices, minlength=labels.n_labels)
     constant = np.flatnonzero((positives == 0) | (positives == known))
     return constant, positives[constant] > 0
 

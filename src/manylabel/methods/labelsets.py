@@ -42,4 +42,5 @@ def expect_sets(sets: Sparse, n_labels: int) -> None:
     expect(getattr(sets, "format", None) == "csr", "the label sets to be in CSR format")
     expect(sets.shape[0] and sets.shape[1] == n_labels, f"sets of {n_labels} labels")
     sets.check_format(full_check=True)
+    expect(sets.has_canonical_format, "each label once in a set")
     expect_indices("the label sets", sets.data, (None,), 2)

@@ -96,6 +96,7 @@ class MLkNN(MultilabelClassifier):
         expect_array("scale_", self.scale_, (self.n_features_in_,))
         expect_array("the centre", self.points_.centre, (self.n_features_in_,))
         expect_array("posterior_", self.posterior_, (None, self.n_labels_))
+        expect((abs(self.posterior_ - 0.5) <= 0.5).all(), "posteriors from 0 to 1")
         expect(0 < len(self.posterior_) <= len(self.points_), "fewer neighbours than rows")
         for cells in self.positive_, self.unknown_:
             expect_sets(cells, self.n_labels_)

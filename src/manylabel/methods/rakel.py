@@ -145,6 +145,10 @@ class RAkEL(Method):
         expect(len(np.unique(covered)) == self.n_labels_, "subsets that cover every label")
         expect(len(n_classes) == len(self.subsets_), "a classifier for every subset")
         expect(n_classes.sum() == self.sets_.shape[0], "a label set for every class")
+        member_of_cell = np.repeat(np.arange(len(n_classes)), n_classes)[self.sets_.tocoo().row]
+        allowed = [member * self.n_labels_ + subset for member, subset in enumerate(self.subsets_)]
+        held = member_of_cell * self.n_labels_ + self.sets_.indices
+        expect(np.isin(held, np.concatenate(allowed)).all(), "sets within their member's subset")
         self.classifiers_.check_inputs(self._n_features, list(n_classes))
 
 

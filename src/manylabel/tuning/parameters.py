@@ -129,12 +129,14 @@ class TunedParameters(WrappingClassifier):
         fitted: dict[int, Any] = {}
         outputs: list[list[Matrix]] = [[] for _ in points]
         truths: list[tuple[Labels, Array | None]] = []
-        for training, (held_X, *truth) in [(whole, validation)] if validation else splits:
-            truths.append((truth[0], truth[1]))
+        for training, (held_X, truth, held_weights) in (
+            [(whole, validation)] if validation else splits
+        ):
+            truths.append((truth, held_weights))
             for number, model in fit_grid(estimator, points, *training):
                 output = _output(model, held_X, measure)
                 if not self.per_label:
-                    output = measure(truth[0], output, sample_weight=truth[1])
+                    output = measure(truth, output, sample_weight=held_weights)
                 outputs[number].append(output)
                 fitted |= {number: model} if keep else {}
 

@@ -145,7 +145,8 @@ def _solve_task(job: _Job, problems: Array) -> list[_Fit]:
     else:
         gram = job.whole.take(rows)
     links = None if batch.links is None else batch.links[rows].T.toarray(order="C").astype(bool)
-    fits, n_joined = [], 0
+    fits: list[_Fit] = []
+    n_joined = 0
     for problem in problems:
         if links is not None:
             for label in batch.visible_links(problem)[n_joined:]:

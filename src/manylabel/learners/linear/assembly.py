@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import sparse
 
+from manylabel._core.jit import kernel
 from manylabel._core.limits import check_memory
 from manylabel._core.types import Array, Sparse
 from manylabel.learners.base import Solution
@@ -45,7 +46,7 @@ class Assembly:
         )
         self.unconverged += problems[~converged].tolist()
         if not self.prune:
-            self.weights[features[:, None], problems] = own
+            _place(solved, features, problems, self.weights)
             return
         # A weight goes if it cannot move a margin by `prune`. Its mean effect joins the intercept.
         dropped = np.abs(own) * self.design.extents[:, None] < self.prune
@@ -77,3 +78,11 @@ class Assembly:
             cells += np.arange(block.nnz, dtype=index)
             rows[cells], values[cells] = self.design.features[block.indices], block.data
         return sparse.csc_array((values, rows, starts), shape=shape).tocsr()
+
+
+@kernel
+def _place(block: Array, features: Array, problems: Array, weights: Array) -> None:
+    """NumPy's own indexing for this took a sixth of a fit on wide data."""
+    for row in range(len(features)):
+        for lane in range(len(problems)):
+            weights[features[row], problems[lane]] = block[row, lane]

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from manylabel._core.checks import subtract_centre
 from manylabel._core.types import Array
-from manylabel.learners.lanes import LANES
+from manylabel.learners.lanes import LANES, aligned_empty
 from manylabel.learners.linear.design import Design
 from manylabel.learners.linear.solver import BlockSolver
 from manylabel.learners.problems import Batch
@@ -84,8 +84,9 @@ def _load_block(job: LinearJob, problems: Array) -> BlockSolver:
     # Spare lanes repeat the first, so they cost no extra iteration.
     by_lane[len(problems) :], hidden[:, len(problems) :] = by_lane[0], hidden[:, :1]
     if batch.rival is not None:  # A pair holds few of the rows.
-        design = design.take(np.flatnonzero(by_lane.any(axis=0)[design.rows]))
-    signed_weights = np.ascontiguousarray(by_lane.T).take(design.rows, axis=0)
+        design = design.take(np.flatnonzero(np.abs(by_lane).sum(axis=0)[design.rows]))
+    signed_weights = aligned_empty(len(design.rows), LANES)
+    np.ascontiguousarray(by_lane.T).take(design.rows, axis=0, out=signed_weights, mode="clip")
     return BlockSolver(design, job.squared_hinge, signed_weights, hidden)
 
 

@@ -8,7 +8,7 @@ see, so the weight there stays 0.
 
 from manylabel._core.jit import helper, kernel
 from manylabel._core.types import Array
-from manylabel.learners.lanes import Lanes, if_greater, load, maximum, splat, store
+from manylabel.learners.lanes import Lanes, any_nonzero, if_greater, load, maximum, splat, store
 from manylabel.learners.linear.line_search import (
     ACTIVE,
     ALONG,
@@ -37,9 +37,11 @@ def take_step(
     gradient_change: Array,
     inverse_bend: Array,
     totals: Array,
-) -> None:
-    """Move the weights, record the step for later directions, and bound the gap to the optimum.
+    aim: float,
+) -> bool:
+    """Move the weights, record the step, and freeze the lanes whose gap is within ``aim``.
 
+    Return whether any lane is still active.
     ``loss_gradient`` holds ``X.T @ residuals``, and is cleared for the next product.
     """
     step, intercept = load(totals, STEP), len(weights) - 1
@@ -73,7 +75,10 @@ def take_step(
     store(totals, SCALE, if_greater(bend, _TINY, bend / maximum(change_norm, 1e-3 * bend), 1))
     # The penalty makes the objective 1-strongly convex, so half the squared gradient bounds the
     # gap. Unlike a test on progress, that cannot mistake a slow stretch for the optimum.
-    store(totals, GAP, gradient_norm / (2 * load(totals, LOSS) + penalty))
+    gap, active = gradient_norm / (2 * load(totals, LOSS) + penalty), load(totals, ACTIVE)
+    store(totals, GAP, if_greater(active, 0, gap, load(totals, GAP)))
+    store(totals, ACTIVE, if_greater(gap, aim, active, 0))
+    return any_nonzero(load(totals, ACTIVE))  # type: ignore[no-any-return]
 
 
 @helper
@@ -95,29 +100,31 @@ def find_direction(
     steps: Array,
     changes: Array,
     inverse_bends: Array,
-    slots: Array,
+    n_steps: int,
     factors: Array,
     direction: Array,
     totals: Array,
 ) -> None:
-    """Multiply the gradient by minus the estimated inverse Hessian. ``slots`` runs newest first.
+    """Multiply the gradient by minus the estimated inverse Hessian.
 
-    Each loop over the columns both finishes one pair's update and starts the next one's.
+    The last of the ``n_steps`` steps are in a ring. Each loop over the columns both finishes one step's
+    update and starts the next one's.
     """
-    intercept, n_pairs = len(weights) - 1, len(slots)
-    dot, newest = splat(0), steps[slots[0] if n_pairs else 0]
+    intercept, memory = len(weights) - 1, len(steps)
+    first = max(n_steps - memory, 0)
+    dot, newest = splat(0), steps[(n_steps - 1) % memory]
     for row in range(len(weights)):
         store(direction, row, 0 - load(gradient, row))
         dot -= load(gradient, row) * load(newest, row)
-    for age in range(n_pairs):
-        slot, older = slots[age], slots[min(age + 1, n_pairs - 1)]
+    for number in range(n_steps - 1, first - 1, -1):
+        slot, older = number % memory, max(number - 1, first) % memory
         factor = dot * load(inverse_bends, slot)
         store(factors, slot, factor)
         dot = _add_then_dot(direction, 0 - factor, changes[slot], steps[older])
 
     pull, scale = load(direction, intercept), load(totals, SCALE)
     shift, dot = pull * load(inverse, intercept), splat(0)
-    oldest = changes[slots[n_pairs - 1] if n_pairs else 0]
+    oldest = changes[first % memory]
     for column in range(intercept):
         centred = load(direction, column) - load(mean, column) * pull
         value = scale * load(inverse, column) * centred
@@ -127,8 +134,8 @@ def find_direction(
     store(direction, intercept, shift)
     dot += shift * load(oldest, intercept)
 
-    for age in range(n_pairs - 1, -1, -1):
-        slot, newer = slots[age], slots[max(age - 1, 0)]
+    for number in range(first, n_steps):
+        slot, newer = number % memory, min(number + 1, n_steps - 1) % memory
         factor = load(factors, slot) - dot * load(inverse_bends, slot)
         dot = _add_then_dot(direction, factor, steps[slot], changes[newer])
 
@@ -142,6 +149,7 @@ def find_direction(
         slope += value * load(gradient, column)
         along += value * load(weights, column)
         length += value * value
+    store(totals, ACTIVE, if_greater(0, slope, active, 0))  # Rounding can leave no way down.
     store(totals, SLOPE, slope)
     store(totals, ALONG, along)
     store(totals, LENGTH, length)

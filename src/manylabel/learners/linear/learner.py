@@ -22,7 +22,7 @@ class _LinearLearner(Learner):
         self,
         C: float = 1.0,
         *,
-        tol: float = 5e-5,
+        tol: float = 1e-4,
         prune: float | str = "auto",
         calibrate: bool = False,
     ) -> None:
@@ -68,7 +68,7 @@ class Logistic(_LinearLearner):
     ----------
     C : float, default=1.0
         The weight of the loss. Smaller values regularise more.
-    tol : float, default=5e-5
+    tol : float, default=1e-4
         Each objective is proven to lie within this share of its optimum, or a warning names
         the label.
     prune : float or "auto", default="auto"

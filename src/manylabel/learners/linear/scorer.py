@@ -68,7 +68,8 @@ class LinearScorer(Scorer):
                 scores = scores.toarray() if sparse.issparse(scores) else scores
                 if np.isnan(scores).any():
                     raise InputError("X holds values so large that the scores overflow.")
-        return np.add(scores[:, : self.n_problems], self.intercepts.astype(scores.dtype), order="C")
+        intercepts = self.intercepts.astype(scores.dtype)
+        return np.asarray(np.add(scores[:, : self.n_problems], intercepts, order="C"))
 
     def _multiply_in_lanes(self, X: Matrix) -> Array:
         scores, weights = aligned_empty(X.shape[0], self.weights.shape[1]), self.weights

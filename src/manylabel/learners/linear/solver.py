@@ -12,16 +12,15 @@ from manylabel._core.types import Array
 from manylabel.learners.lanes import LANES, aligned_zeros
 from manylabel.learners.linear import directions, line_search
 from manylabel.learners.linear.design import Design
-from manylabel.learners.linear.line_search import ACTIVE, CURVATURE_SUM, GAP, N_TOTALS, SLOPE
+from manylabel.learners.linear.line_search import ACTIVE, CURVATURE_SUM, GAP, N_TOTALS
 
 # The share of the Hessian's diagonal in the preconditioner. All of it over-corrects.
 _DAMPING = 0.1
 _REFRESH_AT = frozenset({6, 16, 40, 80, 160, 320, 640})
 _MAX_ITERATIONS = 1500
-# A lane whose gap has not halved for so long has met float32's limits.
 _PATIENCE = 150
 # Data this small is solved as closely as float32 allows, which costs next to nothing.
-_SMALL_CELLS, _SMALL_GAP, _SMALL_PATIENCE = 2**15, 1e-10, 15
+_SMALL_CELLS, _SMALL_GAP, _SMALL_PATIENCE = 2**15, 1e-10, 30
 
 
 class BlockSolver:
@@ -41,7 +40,7 @@ class BlockSolver:
         self.signed_weights, self.hidden_links = signed_weights, hidden_links
         n_rows, n_weights = len(signed_weights), design.n_columns + 1
         by_row = aligned_zeros(5, n_rows, LANES)
-        self.costs, self.margins, self.new_margins, self.change, self.residuals = by_row
+        self.margins, self.new_margins, self.change, self.residuals, self.curvatures = by_row
         by_column = aligned_zeros(6, n_weights, LANES)
         self.weights, self.direction, self.gradient, self.product = by_column[:4]
         self.mean, self.inverse = by_column[4:]
@@ -50,39 +49,32 @@ class BlockSolver:
         self.steps, self.changes = aligned_zeros(2, self.memory, n_weights, LANES)
         self.inverse_bends, self.factors = aligned_zeros(2, self.memory, LANES)
         self.totals = aligned_zeros(N_TOTALS, LANES)
-        self.warm = False
+        self.C = self.aim = 0.0
 
     def solve(self, C: float, tolerance: float) -> Array:
         """Update ``weights``, and return which lanes are proven within ``tolerance``."""
-        self._start(C)
-        small = self.design.n_cells <= _SMALL_CELLS
-        aim = min(tolerance, _SMALL_GAP) if small else tolerance
+        warm, small = self.C > 0, self.design.n_cells <= _SMALL_CELLS
+        self.C, self.aim = C, min(tolerance, _SMALL_GAP) if small else tolerance
         active, gap = self.totals[ACTIVE], self.totals[GAP]
-        active[:] = 1
-        final_gap, record, record_at = gap.copy(), gap.copy(), np.zeros(LANES)
+        working = self._start(warm)
+        record = gap.copy()
         for iteration in range(_MAX_ITERATIONS):
-            np.copyto(final_gap, gap, where=active > 0)
-            active *= gap > aim
-            if small or iteration > _PATIENCE // 2:
-                halved = gap < record / 2
-                record[halved], record_at[halved] = gap[halved], iteration
-                patience = np.where(gap <= tolerance, _SMALL_PATIENCE, _PATIENCE)
-                active *= iteration - record_at < patience
-            if not active.any():
+            if not working:
                 break
             if iteration in _REFRESH_AT:
                 self._refresh_preconditioner()
             self._find_direction(iteration)
-            active *= self.totals[SLOPE] < 0
             self.design.multiply(self.direction, self.change)
             self._search_line()
-            self._take_step(iteration % self.memory)
-        return (final_gap <= tolerance) & (active == 0)
+            working = self._take_step(iteration % self.memory)
+            if (iteration + 1) % (_SMALL_PATIENCE if small else _PATIENCE) == 0:
+                active *= gap < record  # A lane that has stopped gaining has met float32's limits.
+                record = gap.copy()
+        return np.asarray(gap <= tolerance)
 
-    def _start(self, C: float) -> None:
-        np.multiply(self.signed_weights, np.float32(C), out=self.costs)
-        if not self.warm:  # The best intercept alone, which is far from 0 for a rare label.
-            ones = np.ones(len(self.costs), np.float32)
+    def _start(self, warm: bool) -> bool:
+        if not warm:  # The best intercept alone, which is far from 0 for a rare label.
+            ones = np.ones(len(self.margins), np.float32)
             total = ones @ np.abs(self.signed_weights, out=self.change)
             positive = ones @ np.maximum(self.signed_weights, 0, out=self.change)
             share = np.clip(positive / total, 1e-7, 1 - 1e-7)
@@ -90,7 +82,8 @@ class BlockSolver:
             self.margins[:] = self.weights[-1]
         self.totals[:] = 0
         self._search_line()  # With no lane active, this evaluates the current point.
-        if self.warm:
+        self.totals[ACTIVE] = 1
+        if warm:
             self._refresh_preconditioner()
         else:
             directions.guess_preconditioner(
@@ -103,21 +96,17 @@ class BlockSolver:
             )
             links = slice(len(self.design.features), -1)
             self.mean[links][self.hidden_links] = self.inverse[links][self.hidden_links] = 0
-        self._take_step(0)
-        self.warm = True
+        return self._take_step(0)
 
     def _refresh_preconditioner(self) -> None:
-        curvatures = self.change
-        line_search.find_curvatures(self.squared_hinge, self.costs, self.residuals, curvatures)
         self.mean[:] = 0
-        self.design.add_transposed(curvatures, self.mean)
-        self.design.add_transposed_squares(curvatures, self.product)
+        self.design.add_transposed(self.curvatures, self.mean)
+        self.design.add_transposed_squares(self.curvatures, self.product)
         directions.set_preconditioner(
             self.totals[CURVATURE_SUM], _DAMPING, self.mean, self.inverse, self.product
         )
 
     def _find_direction(self, iteration: int) -> None:
-        slots = np.arange(iteration - 1, max(iteration - self.memory, 0) - 1, -1) % self.memory
         directions.find_direction(
             self.weights,
             self.gradient,
@@ -126,7 +115,7 @@ class BlockSolver:
             self.steps,
             self.changes,
             self.inverse_bends,
-            slots,
+            iteration,
             self.factors,
             self.direction,
             self.totals,
@@ -135,19 +124,21 @@ class BlockSolver:
     def _search_line(self) -> None:
         line_search.search_line(
             self.squared_hinge,
-            self.costs,
+            self.C,
+            self.signed_weights,
             self.margins,
             self.change,
             self.direction[-1],
             self.new_margins,
             self.residuals,
+            self.curvatures,
             self.totals,
         )
         self.margins, self.new_margins = self.new_margins, self.margins
 
-    def _take_step(self, slot: int) -> None:
+    def _take_step(self, slot: int) -> bool:
         self.design.add_transposed(self.residuals, self.product)
-        directions.take_step(
+        return directions.take_step(
             self.weights,
             self.direction,
             self.product,
@@ -158,4 +149,5 @@ class BlockSolver:
             self.changes[slot],
             self.inverse_bends[slot],
             self.totals,
+            self.aim,
         )

@@ -1,0 +1,7 @@
+"""Run every benchmark of speed: ``python -m benchmarks``."""
+
+import subprocess
+import sys
+
+for name in "speed", "methods", "measures", "reading", "stratification", "inner_loop":
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

@@ -1,0 +1,70 @@
+"""The products with X as a share of the core's peak multiply-add rate, and start-up times."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+
+import numba
+
+from benchmarks.datasets import load
+from benchmarks.harness import best_time, data_dir, print_table
+from manylabel._core.checks import check_numeric
+from manylabel.learners.lanes import LANES, aligned_zeros, splat, store
+from manylabel.learners.linear.design import lay_out
+
+ROUNDS = 10**7
+
+
+@numba.njit
+def _spin(factor: float, out: object) -> None:
+    """Multiply-adds in registers alone, with enough independent ones to fill the pipelines."""
+    a, b, c, d, e, f = splat(1), splat(2), splat(3), splat(4), splat(5), splat(6)
+    for _ in range(ROUNDS):
+        a, b, c = a * factor + factor, b * factor + factor, c * factor + factor
+        d, e, f = d * factor + factor, e * factor + factor, f * factor + factor
+    store(out, 0, a + b + c + d + e + f)
+
+
+def shares(name: str, peak: float) -> list[object]:
+    design = lay_out(check_numeric(load(name).X), None)
+    weights, by_row = aligned_zeros(design.n_columns, LANES), aligned_zeros(len(design.rows), LANES)
+    weights += 1
+    out, rounds = aligned_zeros(*weights.shape), range(20)
+    forward = best_time(lambda: [design.multiply(weights, by_row) for _ in rounds])
+    backward = best_time(lambda: [design.add_transposed(by_row, out) for _ in rounds])
+    work = len(rounds) * design.n_cells * LANES
+    return [name, *(f"{work / seconds / peak:.0%}" for seconds in (forward, backward))]
+
+
+def start_up() -> list[list[object]]:
+    with tempfile.TemporaryDirectory() as folder:
+
+        def wait_for(*arguments: object) -> float:
+            start, environment = time.perf_counter(), os.environ | {"NUMBA_CACHE_DIR": folder}
+            command = [sys.executable, "-m", "manylabel", *map(str, arguments)]
+            subprocess.run(command, check=True, capture_output=True, env=environment)
+            return time.perf_counter() - start
+
+        data, model = data_dir() / "enron/enron-train.arff", f"{folder}/model"
+        train, predict = ("train", data, "--method", "ecc", "-o", model), ("predict", model, data)
+        return [
+            ["`--help`", min(wait_for("--help") for _ in range(3))],
+            ["the first `train --method ecc` on enron, compiling", wait_for(*train)],
+            ["the second", wait_for(*train)],
+            ["`predict` on enron", min(wait_for(*predict) for _ in range(3))],
+        ]
+
+
+def main() -> None:
+    out = aligned_zeros(1, LANES)
+    peak = 6 * ROUNDS * LANES / best_time(lambda: _spin(0.5, out), budget=3)
+    title = f"Share of the peak of {peak / 1e9:.0f} billion multiply-adds a second"
+    rows = [shares(name, peak) for name in ("scene", "yeast", "bibtex", "tmc2007", "goemotions")]
+    print_table(title, ["dataset", "X W", "transposed"], rows)
+    print_table("The whole process", ["command", "seconds"], start_up())
+
+
+if __name__ == "__main__":
+    main()

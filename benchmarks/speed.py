@@ -1,0 +1,147 @@
+"""Fitting and predicting with the linear learners, beside the peers, on one thread.
+
+python -m benchmarks.speed [DATASET ...]
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.multioutput import ClassifierChain
+
+import manylabel as ml
+from benchmarks import linear_peers
+from benchmarks.datasets import SEVEN, TEN, Task, load
+from benchmarks.harness import best_time, data_dir, geometric_mean, print_table
+
+PEER_SCRIPT = """
+import sys, arff, numpy as np, scipy.sparse as sparse
+from sklearn.linear_model import LogisticRegression
+from sklearn.multioutput import ClassifierChain
+data, rows, columns = arff.load(open(sys.argv[1]), encode_nominal=True, return_type=arff.COO)["data"]
+table = sparse.csr_array((np.array(data, float), (np.int32(rows), np.int32(columns))))
+X, Y = table[:, :-159], table[:, -159:].toarray()
+for seed in range(10):
+    ClassifierChain(LogisticRegression(max_iter=1000), order="random", random_state=seed).fit(X, Y)
+"""
+
+
+def timed(work: Any, budget: float = 1.0) -> tuple[float, Any]:
+    results = []
+    return best_time(lambda: results.append(work()), budget=budget), results[-1]
+
+
+def relevance(task: Task, hinge: bool) -> dict[str, Any]:
+    """Our time, the fastest peer's, and how far the peers' objectives lie above ours."""
+    method = ml.BinaryRelevance(ml.LinearSVM() if hinge else ml.Logistic())
+    ours, model = timed(lambda: method.fit(task.X, task.Y))
+    # Every peer runs on a few labels, and those that come within twice the best run on all.
+    peers = linear_peers.SQUARED_HINGE if hinge else linear_peers.LOGISTIC
+    few = np.linspace(0, task.Y.shape[1] - 1, 4).astype(int)
+    trials = {name: timed(peer(task.X, task.Y[:, few]), 0) for name, peer in peers.items()}
+    least = min(seconds for seconds, _ in trials.values())
+    close = [name for name in peers if trials[name][0] <= 2 * least]
+    times = {name: timed(peers[name](task.X, task.Y))[0] for name in close}
+    fastest = min(times, key=times.get)
+
+    def objective(weights: np.ndarray) -> float:
+        return linear_peers.objectives(weights, task.X, task.Y[:, few], hinge).sum()
+
+    shown = [trial for trial in trials.values() if trial[1] is not None]
+    theirs = objective(min(shown, key=lambda trial: trial[0])[1])
+    excess = theirs / objective(np.vstack([model.coef_.T, model.intercept_])[:, few]) - 1
+    return {"ours": ours, "peer": times[fastest], "name": fastest, "excess": excess}
+
+
+def chains(task: Task, one_row: bool) -> dict[str, float]:
+    """Ten chains against ten times one of scikit-learn's."""
+    fit, model = timed(lambda: ml.EnsembleOfChains(random_state=0).fit(task.X, task.Y))
+    peer = ClassifierChain(LogisticRegression(max_iter=1000), order=model.orders_[0])
+    result = {"seconds": fit, "fit": 10 * timed(lambda: peer.fit(task.X, task.Y))[0] / fit}
+    for name, rows in {"predict": task.test_X, "one row": task.test_X[:1]}.items():
+        if name == "predict" or one_row:
+            ours = timed(lambda rows=rows: model.predict(rows))[0]
+            result[name] = 10 * timed(lambda rows=rows: peer.predict_proba(rows))[0] / ours
+    return result
+
+
+def wait_for(*command: Any) -> float:
+    start = time.perf_counter()
+    subprocess.run([sys.executable, *map(str, command)], check=True, capture_output=True)
+    return time.perf_counter() - start
+
+
+def on_bibtex() -> list[list[Any]]:
+    task, path = load("bibtex"), data_dir() / "bibtex/bibtex-train.arff"
+    rows = []
+    for name, kind in {"BR": ml.BinaryRelevance, "ECC": ml.EnsembleOfChains}.items():
+        one, two = (
+            best_time(lambda m=method: m.fit(task.X, task.Y), budget=5, clock=time.perf_counter)
+            for method in (kind(random_state=0), kind(random_state=0, n_jobs=2))
+        )
+        rows.append([f"{name} fit, two threads against one", one / two])
+    with tempfile.TemporaryDirectory() as folder:
+        train = (
+            "-m",
+            "manylabel",
+            "train",
+            path,
+            "--method",
+            "ecc",
+            "--jobs",
+            1,
+            "-o",
+            f"{folder}/m",
+        )
+        ours = min(wait_for(*train) for _ in range(2))
+    name = f"the whole `train --method ecc` process ({ours:.1f} s) against a script"
+    return [*rows, [name, wait_for("-c", PEER_SCRIPT, path) / ours]]
+
+
+def means(ratios: dict[str, float]) -> list[float | str]:
+    return [
+        geometric_mean(ratios[name] for name in names) if set(names) <= set(ratios) else "-"
+        for names in (SEVEN, TEN)
+    ]
+
+
+def main(names: list[str]) -> None:
+    warnings.simplefilter("ignore")
+    summary, fastest_relevance = {}, {}
+    for title, hinge in {"BR fit, logistic": False, "BR fit, squared hinge": True}.items():
+        results = {name: relevance(load(name), hinge) for name in names}
+        summary[title] = {name: r["peer"] / r["ours"] for name, r in results.items()}
+        fastest_relevance = fastest_relevance or {name: r["peer"] for name, r in results.items()}
+        header = ["dataset", "seconds", "fastest peer", "times faster", "peer's objective"]
+        rows = [
+            [name, r["ours"], r["name"], summary[title][name], f"{r['excess']:+.0e}"]
+            for name, r in results.items()
+        ]
+        print_table(title, header, rows)
+
+    results = {name: chains(load(name), name == "bibtex") for name in names}
+    columns = {
+        "ECC fit": {name: r["fit"] for name, r in results.items()},
+        "ECC predict": {name: r["predict"] for name, r in results.items()},
+        "ECC fit against the peer's BR": {
+            name: fastest_relevance[name] / r["seconds"] for name, r in results.items()
+        },
+    }
+    rows = [
+        [name, results[name]["seconds"], *(c[name] for c in columns.values())] for name in names
+    ]
+    print_table("Ten chains, times faster", ["dataset", "fit seconds", *columns], rows)
+    rows = [[title, *means(ratios)] for title, ratios in (summary | columns).items()]
+    print_table("Geometric means", ["work", "first seven", "all ten"], rows)
+    if "bibtex" in names:
+        rows = [["ECC, one row's prediction", results["bibtex"]["one row"]], *on_bibtex()]
+        print_table("On bibtex", ["work", "times faster"], rows)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or TEN)
