@@ -213,7 +213,7 @@ def test_explain_shows_rows_or_the_model(cli, model):
     ended = cli("explain", model, NEXT_WEEK, "--limit", 2)
     assert "0522: Hi team" in succeeded(ended) and "0523" not in ended.stdout
     assert "plan=business +" in ended.stdout and "tag:shipping +" in ended.stdout
-    assert "first 2 rows" in ended.stderr
+    assert "after 2 rows" in ended.stderr
     options = ["--row", "0523", "--tag", "refund", "--json"]
     (row,) = json.loads(succeeded(cli("explain", model, NEXT_WEEK, *options)))["rows"]
     (tag,) = row["tags"]
@@ -228,6 +228,7 @@ def test_explain_shows_rows_or_the_model(cli, model):
     [
         ("train TICKETS -o out --method eec", "Did you mean 'ecc'"),
         ("train TICKETS -o out --method br --effort quick", "--effort is for"),
+        ("train TICKETS -o out --set C=3", "To set 'C', give --method"),
         ("train TICKETS -o out --method br --set C", "NAME=VALUE"),
         ("train TICKETS -o out --method br --set C=-1", "C must be a positive"),
         ("train TICKETS -o out --method br --set cost=1", "cost"),

@@ -14,7 +14,11 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import (
+    GradientBoostingClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+)
 from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
@@ -112,6 +116,7 @@ def test_every_wrapper_round_trips_with_every_learner(cls, learner, numbers, tmp
         ml.LabelPowerset(RandomForestClassifier(3)),
         ml.BinaryRelevance(HistGradientBoostingClassifier(max_iter=2)),
         ml.BinaryRelevance(CalibratedClassifierCV(GaussianNB(), cv=2)),
+        ml.BinaryRelevance(GradientBoostingClassifier(n_estimators=2)),
         ml.BinaryRelevance(SVC()),
         ml.BinaryRelevance(SGDClassifier()),
         make_pipeline(StandardScaler(), ml.BinaryRelevance()),

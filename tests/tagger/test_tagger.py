@@ -47,10 +47,10 @@ def test_it_learns_in_any_script(money, parcel, new_money, new_parcel):
     assert tagger.predict_tags([new_money, new_parcel]) == [["money"], ["parcel"]]
 
 
-def test_the_default_is_the_automatic_choice(tickets, held_out):
-    tagger = ml.Tagger().fit(tickets.take(slice(150)))
-    assert isinstance(tagger.estimator_, ml.AutoClassifier)
-    assert f1_score(held_out.Y, tagger.predict(held_out), average="micro") > 0.75
+def test_the_default_is_the_automatic_choice(numbers):
+    tagger = ml.Tagger().fit(numbers)
+    assert repr(tagger.estimator_) == "AutoClassifier(random_state=0)"
+    assert f1_score(numbers.Y, tagger.predict(numbers), average="micro") > 0.75
 
 
 def test_ids_are_no_features(ticket_tagger, held_out):

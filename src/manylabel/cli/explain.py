@@ -10,7 +10,7 @@ from manylabel._core.errors import InputError, list_names
 from manylabel.cli.options import IdOption, JobsOption, JsonOption
 from manylabel.cli.output import print_json, print_table, say
 from manylabel.cli.reading import Reading, with_reading_options
-from manylabel.cli.tagging import ModelArgument, load_tagger
+from manylabel.cli.tagging import ModelArgument, count, load_tagger
 
 if TYPE_CHECKING:
     from manylabel._core.types import Frame
@@ -85,7 +85,7 @@ def _keys(chunks: Iterator["Dataset"]) -> Iterator[tuple[str, "Dataset", slice]]
 def _first(chunks: Iterator["Dataset"], limit: int) -> Iterator[tuple[str, "Dataset"]]:
     for done, (key, chunk, row) in enumerate(_keys(chunks)):
         if limit and done == limit:
-            say(f"These are the first {limit:,} rows. For others, use --row or --limit.")
+            say(f"Stopped after {count(limit, 'row')}. For others, use --row or --limit.")
             return
         yield key, chunk.take(row)
 

@@ -113,6 +113,10 @@ def train(
     params = dict(map(_parse_setting, settings or ()))
     if effort is not None and method != "auto":
         raise InputError(f"--effort is for --method auto. Leave it out to train {method}.")
+    if method == "auto" and (named := set(params) - {"confidence"}):
+        raise InputError(
+            f"auto tunes its own parameters. To set {list_names(named)}, give --method."
+        )
     wishes = {
         "effort": effort,
         "min_labels": min_labels,

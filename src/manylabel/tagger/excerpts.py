@@ -31,9 +31,9 @@ def excerpt(dataset: Dataset, row: int, length: int) -> str:
             if tables.column_kind(column) == "text":
                 texts.append(cell)
             else:
-                others.append(f"{name}: {cell.removesuffix(' 00:00:00')}")
+                others.append(f"{name}={cell.removesuffix(' 00:00:00')}")
     else:
         cells: Any = sparse.csr_array(dataset.X[[row]])
         pairs = zip(cells.indices[:_MOST_CELLS], cells.data, strict=False)
-        others = [f"{names[column]}: {value:g}" for column, value in pairs]
+        others = [f"{names[column]}={value:g}" for column, value in pairs]
     return shorten(" | ".join([*texts, *filter(None, [", ".join(others)])]), length)

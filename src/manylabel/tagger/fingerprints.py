@@ -35,11 +35,12 @@ def _hash_part(values: Any) -> Array:
 
 def _hash_numbers(matrix: Matrix) -> Array:
     """A sum over the non-zero cells, so dense and sparse rows hash alike."""
-    if not sparse.issparse(matrix):
-        sums: Array = _hash_cells(matrix, np.arange(matrix.shape[1])).sum(axis=1)
-        return sums
-    running = np.cumsum(_hash_cells(matrix.data, matrix.indices))
-    return np.diff(np.insert(running, 0, 0)[matrix.indptr])
+    if sparse.issparse(matrix):
+        running = np.cumsum(_hash_cells(matrix.data, matrix.indices))
+        sums = np.diff(np.insert(running, 0, 0)[matrix.indptr])
+    else:
+        sums = _hash_cells(matrix, np.arange(matrix.shape[1])).sum(axis=1)
+    return np.asarray(sums, np.uint64)
 
 
 def _hash_cells(cells: Array, columns: Array) -> Array:

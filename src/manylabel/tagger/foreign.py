@@ -95,6 +95,8 @@ def _check_trees(value: Any, n_features: int | None, seen: set[tuple[int, int | 
         expect_indices("a tree's category sets", bitsets, (None,), len(value.raw_left_cat_bitsets))
     else:
         width = getattr(value, "__dict__", {}).get("n_features_in_", n_features)
+        if kind.endswith(".DecisionTreeRegressor") and n_features is not None:
+            width = n_features  # Gradient boosting walks its trees without asking them their width.
         for child in _children(value):
             _check_trees(child, width, seen)
 

@@ -61,8 +61,9 @@ class Rows:
 
     def _warn_of_unseen_categories(self, warned: set[int]) -> None:
         for part, values in zip(self.tagger.encoder_.parts_, self.values, strict=True):
-            is_due = isinstance(part, CategoryColumn) and part.column not in warned
-            if is_due and (unseen := part.unseen(values)):
+            if not isinstance(part, CategoryColumn) or part.column in warned:
+                continue
+            if unseen := part.unseen(values):
                 warned.add(part.column)
                 warnings.warn(
                     f"The column {self.tagger.schema_.feature_names[part.column]!r} has values "
