@@ -4,6 +4,7 @@ import warnings
 from itertools import product
 
 import numpy as np
+from scipy import sparse
 from sklearn import multioutput
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
@@ -38,6 +39,7 @@ def grid_row(name: str, method: type, peer: type) -> list[object]:
 def method_rows(name: str) -> list[list[object]]:
     task, base = load(name), LogisticRegression(max_iter=1000)
     dense = [isinstance(task.X, np.ndarray), True]
+    X, new = (X if dense[0] else sparse.csr_matrix(X) for X in (task.X, task.test_X))
     rakel = {"labelset_size": 3, "model_count": 2 * task.Y.shape[1]}
     pairs = [
         (ml.MLkNN(), MLkNN(k=10)),
@@ -49,11 +51,7 @@ def method_rows(name: str) -> list[list[object]]:
         times, scores = [], []
         for model in pair:
             out = []
-            times.append(
-                best_time(
-                    lambda m=model, o=out: o.append(m.fit(task.X, task.Y).predict(task.test_X))
-                )
-            )
+            times.append(best_time(lambda m=model, o=out: o.append(m.fit(X, task.Y).predict(new))))
             scores.append(ml.metrics.f1_micro(task.test_Y, out[-1]))
         rows.append([name, type(pair[0]).__name__, times[0], times[1] / times[0], *scores])
     return rows

@@ -1,11 +1,15 @@
 """Type aliases."""
 
 from os import PathLike
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from numpy.typing import NDArray
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+    Array: TypeAlias = NDArray[Any]
+else:  # The command line imports this module for `--help`, which should not wait for NumPy.
+    Array = Any
+
 FilePath: TypeAlias = str | PathLike[str]
 
 # SciPy and pandas ship no types, so these aliases serve the reader rather than the checker.

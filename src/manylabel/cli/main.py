@@ -4,7 +4,6 @@ import os
 import sys
 import warnings
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated, NoReturn
 
 import typer
@@ -24,7 +23,7 @@ USER_ERROR, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for panel, names in COMMANDS.items():
-    for name in filter(lambda name: find_spec(f"manylabel.cli.{name}"), names):
+    for name in names:
         command = getattr(import_module(f"manylabel.cli.{name}"), name)
         app.command(rich_help_panel=panel)(command)
 

@@ -2,10 +2,14 @@
 
 import json
 import math
+import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
+
+# Names come from users' files, and must not steer the terminal.
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 def say(message: str) -> None:
@@ -45,7 +49,7 @@ def _cell(value: Any) -> str:
         return f"{value:,}"
     if isinstance(value, Real):
         return "-" if math.isnan(value) else f"{value:,.4f}"
-    return "" if value is None else str(value)
+    return "" if value is None else _CONTROL.sub(" ", str(value))
 
 
 def _plain(value: Any) -> Any:

@@ -20,6 +20,7 @@ from manylabel.cli.options import (
 from manylabel.cli.output import print_json, print_table, say
 from manylabel.cli.reading import Reading, with_reading_options
 from manylabel.cli.tagging import check_output, count
+from manylabel.methods.registry import LEARNERS, METHODS
 
 if TYPE_CHECKING:
     from manylabel.data.dataset import Dataset
@@ -50,14 +51,13 @@ def train(
         str | None,
         _option(
             _MODEL,
-            "auto tries several and tunes them. Or one of br, cc, ebr, ecc, ms, sm, lp, ps, eps, "
-            "rakel, clr and mlknn.",
+            f"auto tries several and tunes them. Or one of {', '.join(METHODS)}.",
             show_default="auto, or br with --learner",
         ),
     ] = None,
     learner: Annotated[
         str | None,
-        _option(_MODEL, "logistic, linear-svm, kernel-svm or kernel-ls.", show_default="logistic"),
+        _option(_MODEL, f"One of {', '.join(LEARNERS)}.", show_default="logistic"),
     ] = None,
     metric: Annotated[
         str | None,

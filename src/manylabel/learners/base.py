@@ -10,8 +10,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from manylabel._core.checks import check_numeric, check_weights
+from manylabel._core.cluster import active_client
 from manylabel._core.errors import InputError
-from manylabel._core.parallel import Result, Shared, Task, run_tasks
+from manylabel._core.parallel import Result, Shared, Task, count_workers, run_tasks
 from manylabel._core.storable import expect
 from manylabel._core.types import Array, Matrix
 from manylabel.learners.bank import MARGIN_SLOPE, Scorer
@@ -24,6 +25,14 @@ class Workers:
 
     n_jobs: int | None = None
     verbose: bool = False
+
+    @property
+    def count(self) -> int:
+        """How many tasks can run at once."""
+        client = active_client()
+        return (
+            count_workers(self.n_jobs) if client is None else sum(client.nthreads().values()) or 1
+        )
 
     def map(
         self, function: Callable[[Shared, Task], Result], shared: Shared, tasks: Sequence[Task]

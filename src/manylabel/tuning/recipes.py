@@ -33,7 +33,7 @@ def make_estimator(
     if metric is not None and method == AUTO:
         estimator.set_params(metric=metric)
     elif metric is not None:
-        estimator = manylabel.TunedDecision(estimator, metric=metric, **common)  # type: ignore[attr-defined]
+        estimator = manylabel.TunedDecision(estimator, metric=metric, **common)
     return estimator.set_params(**spell_out(estimator, params or {}))
 
 

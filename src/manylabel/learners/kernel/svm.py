@@ -20,7 +20,7 @@ from manylabel.learners.kernel.scorer import linear_scorer, rbf_scorer
 from manylabel.learners.kernel.smo import solve_path
 from manylabel.learners.problems import Batch
 
-_PROBLEMS_PER_TASK = 64
+_PROBLEMS_PER_TASK = 256
 
 
 @storable
@@ -74,7 +74,7 @@ class KernelSVM(Learner):
         cls, grid: Sequence[Self], batch: Batch, problems: Array, workers: Workers
     ) -> list[Solution]:
         X = check_numeric(batch.X)
-        points, tasks = Points.of(X), _form_tasks(batch, problems)
+        points, tasks = Points.of(X), _form_tasks(batch, problems, workers.count)
         settings = [(check_positive("C", svm.C), check_positive("tol", svm.tol)) for svm in grid]
         gammas = [svm._gamma(X) for svm in grid]
         n_bytes = int(min(check_positive("cache_size", svm.cache_size) for svm in grid) * 2**20)
@@ -121,14 +121,16 @@ class _Fit:
     converged: bool
 
 
-def _form_tasks(batch: Batch, problems: Array) -> list[Array]:
+def _form_tasks(batch: Batch, problems: Array, n_workers: int) -> list[Array]:
     """Runs of one member's problems, in its chain's order, which can share one kernel matrix."""
     member = batch.member[problems]
     if batch.orders is not None:
         place = np.argsort(batch.orders, axis=1)[member, batch.target[problems]]
         problems = problems[np.lexsort([place, member])]
     runs = np.split(problems, np.flatnonzero(np.diff(batch.member[problems])) + 1)
-    size = int(np.clip(len(problems) // 8, 1, _PROBLEMS_PER_TASK))
+    # A task that starts mid-chain joins the earlier labels again, so split only to share work.
+    n_tasks = 1 if n_workers == 1 else 4 * n_workers
+    size = int(np.clip(len(problems) // n_tasks, 1, _PROBLEMS_PER_TASK))
     return [run[first : first + size] for run in runs for first in range(0, len(run), size)]
 
 

@@ -1,0 +1,114 @@
+"""How manylabel behaves as a process: imports, compiling, signals, forks and threads."""
+
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from numpy.testing import assert_array_equal
+
+import manylabel as ml
+from tests.samples import make_problem
+
+X, Y = make_problem(300, 10, 20)
+
+
+def python(*arguments, **environment):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+
+
+def write_problem(path, X, Y):
+    names = [f"x{n}" for n in range(X.shape[1])], [f"y{n}" for n in range(Y.shape[1])]
+    ml.write_dataset(ml.Dataset(X, Y, *names), path)
+    return path
+
+
+def test_help_loads_nothing_heavy():
+    ran = python("-X", "importtime", "-m", "manylabel", "--help")
+    loaded = {line.split("|")[-1].strip() for line in ran.stderr.splitlines()}
+    assert "train" in ran.stdout
+    assert "typer" in loaded
+    assert not loaded & {"numpy", "pandas", "sklearn", "numba"}
+
+
+def test_only_the_first_run_compiles(tmp_path):
+    data = write_problem(tmp_path / "data.arff", X, Y)
+    train = "-m", "manylabel", "train", data, "--method", "ecc", "-o", tmp_path / "model"
+    first, second = (python(*train, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2))
+    assert first.returncode == second.returncode == 0
+    assert first.stderr.count("Compiling") == 1
+    assert "Compiling" not in second.stderr
+
+
+def test_it_works_where_no_folder_is_writable():
+    # Permissions do not bind root, so every way to create a file is made to fail instead.
+    script = """
+import os, tempfile
+def refuse(*_, **__): raise PermissionError
+import numba.core.caching, manylabel
+os.makedirs = tempfile.TemporaryFile = refuse
+from manylabel.learners.kernel.links import add_rows
+import numpy as np
+total = np.zeros(2)
+add_rows(np.ones((1, 2), np.float32), np.array([0]), np.array([3.0]), total)
+print(total, add_rows.stats.cache_path)
+"""
+    assert python("-c", script).stdout.strip() == "[3. 3.] None"
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_ctrl_c_ends_a_fit_with_no_traceback_and_no_file(tmp_path, jobs):
+    data = write_problem(tmp_path / "data.arff", *make_problem(1500, 5, 30))
+    slow = (
+        "--method",
+        "ecc",
+        "--learner",
+        "kernel-svm",
+        "--set",
+        "C=1e5",
+        "--set",
+        "n_estimators=999",
+    )
+    command = [sys.executable, "-m", "manylabel", "train", data, *slow, "--jobs", str(jobs)]
+    with subprocess.Popen(
+        [*command, "-o", tmp_path / "model"],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    ) as process:
+        try:
+            assert "Training on" in process.stderr.readline()
+            time.sleep(1.5)
+            process.send_signal(signal.SIGINT)
+            said = process.communicate(timeout=30)[1]
+        finally:
+            process.kill()
+    assert process.returncode == 130
+    assert "Traceback" not in said
+    assert not list(tmp_path.glob("*model*"))
+
+
+def fit_and_predict():
+    return ml.EnsembleOfChains(random_state=0, n_jobs=2).fit(X, Y).predict_proba(X)
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
+def test_a_forked_child_fits_after_its_parent_did():
+    expected = fit_and_predict()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_array_equal(pool.apply_async(fit_and_predict).get(timeout=120), expected)
+
+
+@pytest.mark.parametrize("learner", [ml.Logistic(), ml.KernelSVM()])
+def test_one_model_predicts_from_several_threads(learner):
+    model = ml.EnsembleOfChains(learner, n_estimators=2, random_state=0).fit(X, Y)
+    parts = [X[first : first + 40] for first in range(0, 240, 10)]
+    with ThreadPoolExecutor(6) as pool:
+        results = list(pool.map(model.predict_proba, parts))
+    for part, result in zip(parts, results, strict=True):
+        assert_array_equal(result, model.predict_proba(part))
