@@ -1,10 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Tests run in two processes, so each keeps to one BLAS thread.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 pytest -q -n 2
 
-.PHONY: test lint
+.PHONY: demo test lint docs benchmarks test-package test-lowest
 
-test: lint
-	$(BIN)/pytest -q -n 2
+demo: .venv/.demo
+	@for n in 10 12 16 20 25 30; do \
+		$(BIN)/manylabel generate -o demo/labels-$$n --n-labels $$n --cardinality $$((2 + n / 8)) \
+			--dependency 0.$$((10 + n)) --conditional --seed $$n >/dev/null || exit; \
+	done
+	$(BIN)/manylabel compare demo/labels-* --methods br,cc,mlknn,rakel,ecc -o demo/study
+
+test: lint docs
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(PYTEST)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -12,9 +21,28 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: .venv/.dev
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
+
+benchmarks: .venv/.bench
+	$(BIN)/python -m benchmarks
+
+test-package:
+	PYTHON=$(PYTHON) bash tests/package.sh
+
+test-lowest:
+	$(PYTHON) -m venv .venv-lowest
+	.venv-lowest/bin/python -m pip install --quiet uv
+	.venv-lowest/bin/uv pip install --quiet --python .venv-lowest --resolution lowest-direct -e ".[dev]"
+	PATH="$(CURDIR)/.venv-lowest/bin:$$PATH" $(PYTEST)
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
-	touch $@
+.venv/.demo: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	@touch $@
+
+.venv/.dev .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	@touch $@
