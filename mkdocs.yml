@@ -1,0 +1,54 @@
+site_name: manylabel
+site_description: Fast multi-label classification for Python and the command line
+
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+
+nav:
+  - index.md
+  - Using it:
+      - tagging.md
+      - methods.md
+      - measures.md
+      - accuracy.md
+      - formats.md
+      - scale.md
+      - migrating.md
+  - Research:
+      - datasets.md
+      - generator.md
+      - comparing.md
+      - reproductions.md
+  - Reference:
+      - api.md
+      - benchmarks.md
+      - model-file.md
+      - architecture.md
+
+validation:
+  omitted_files: warn
+  anchors: warn
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: numpy
+            docstring_options: { warnings: false }
+            docstring_section_style: list
+            filters: ["!^_"]
+            heading_level: 3
+            merge_init_into_class: true
+            show_bases: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
