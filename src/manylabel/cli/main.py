@@ -1,5 +1,7 @@
 """The ``manylabel`` command: its subcommands, and how it ends."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -46,6 +48,9 @@ def _options(
 
 def main() -> None:
     """Run the command line. A user's mistake ends in one plain message and exit status 2."""
+    # The imports make a great many objects and no garbage. Searching them took a quarter of a run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     enable_compile_notice()
     warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
     try:
