@@ -54,8 +54,15 @@ def relevance(task: Task, hinge: bool) -> dict[str, Any]:
 
     shown = [trial for trial in trials.values() if trial[1] is not None]
     theirs = objective(min(shown, key=lambda trial: trial[0])[1])
-    excess = theirs / objective(np.vstack([model.coef_.T, model.intercept_])[:, few]) - 1
-    return {"ours": ours, "peer": times[fastest], "name": fastest, "excess": excess}
+
+    def excess(fitted: Any) -> float:
+        return theirs / objective(np.vstack([fitted.coef_.T, fitted.intercept_])[:, few]) - 1
+
+    result = {"ours": ours, "peer": times[fastest], "name": fastest, "excess": excess(model)}
+    for tolerance in 10.0 ** np.arange(0, -9, -1):  # The loosest that is no worse than the peer.
+        if excess(method.set_params(estimator__tol=tolerance).fit(task.X, task.Y[:, few])) >= 0:
+            break
+    return result | {"matched": timed(lambda: method.fit(task.X, task.Y))[0]}
 
 
 def chains(task: Task, one_row: bool) -> dict[str, float]:
@@ -116,10 +123,13 @@ def main(names: list[str]) -> None:
     for title, hinge in {"BR fit, logistic": False, "BR fit, squared hinge": True}.items():
         results = {name: relevance(load(name), hinge) for name in names}
         summary[title] = {name: r["peer"] / r["ours"] for name, r in results.items()}
+        matched = {name: r["peer"] / r["matched"] for name, r in results.items()}
+        summary[f"{title}, at the peer's objective"] = matched
         fastest_relevance = fastest_relevance or {name: r["peer"] for name, r in results.items()}
-        header = ["dataset", "seconds", "fastest peer", "times faster", "peer's objective"]
+        header = ["dataset", "seconds", "fastest peer", "times faster"]
+        header += ["peer's objective", "times faster at that objective"]
         rows = [
-            [name, r["ours"], r["name"], summary[title][name], f"{r['excess']:+.0e}"]
+            [name, r["ours"], r["name"], summary[title][name], f"{r['excess']:+.0e}", matched[name]]
             for name, r in results.items()
         ]
         print_table(title, header, rows)
