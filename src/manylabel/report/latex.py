@@ -53,7 +53,7 @@ def latex_table(table: Table) -> str:
         lines = [f"\\begin{{longtable}}{{{columns}}}", f"{caption} \\\\", *head, "\\endfirsthead"]
         lines += [*head, "\\endhead", *body, "\\end{longtable}"]
     else:
-        lines = ["\\begin{table}[htbp]", "\\centering", caption]
+        lines = ["\\begin{table}[htbp]", "\\centering", caption, "\\smallskip"]
         lines += ["\\begin{adjustbox}{max width=\\linewidth}", f"\\begin{{tabular}}{{{columns}}}"]
         lines += [*head, *body, "\\end{tabular}", "\\end{adjustbox}", "\\end{table}"]
     return "\n".join(lines) + "\n"
