@@ -96,3 +96,19 @@ def test_a_bomb_is_measured_and_not_parsed(read):
     bomb = gzip.compress(ARFF.encode()) + comments * 30 + gzip.compress(b"bad\n") + comments * 30
     with limits(decompressed_bytes=50 * 2**20), pytest.raises(LimitError):
         read(bomb, "a.arff.gz")
+
+
+@pytest.mark.parametrize("piped", [False, True])
+def test_a_bomb_is_refused_early_at_the_default_limit(save, monkeypatch, piped):
+    bomb = gzip.compress(ARFF.encode()) + gzip.compress((b"%" * 1023 + b"\n") * 1024) * 300
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(bomb)))
+    with pytest.raises(LimitError, match=r"at least 134,\d+,\d+ bytes, over 200 times"):
+        read_dataset("-" if piped else save(bomb, "a.arff.gz"))
+
+
+def test_a_bomb_in_a_workbook_is_refused_unopened(tmp_path):
+    write_dataset(Dataset([[1.5]], [[1]]), path := tmp_path / "a.xlsx")
+    with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as workbook:
+        workbook.writestr("xl/padding.xml", b" " * 2**23)
+    with limits(decompressed_bytes=2**28), pytest.raises(LimitError, match="over 200 times"):
+        read_dataset(path)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from manylabel.cli.files import check_output
 from manylabel.cli.options import IdOption, LabelsOption, TextOption
 from manylabel.cli.output import say
 from manylabel.cli.reading import Reading, with_reading_options
@@ -39,13 +40,12 @@ def convert(
     reading: Reading,
 ) -> None:
     """Write a dataset in another format."""
-    from manylabel._core.files import check_writable
     from manylabel.data.formats.registry import format_to_write
     from manylabel.data.io import read_dataset, write_dataset
 
     format_to_write(output, to)
     if str(output) != "-":
-        check_writable(output)
+        check_output(output, data)
     dataset = read_dataset(data, labels=labels, id=id, text=text, **reading)
     write_dataset(dataset, output, format=to, tags=tags)
     say(

@@ -66,6 +66,6 @@ def _columns(dataset: "Dataset") -> list[tuple[str, str]]:
         kinds = Counter(schema.kinds.values()) or {"number": schema.n_features}
         features = [(f"{count:,} of the features", kind) for kind, count in kinds.items()]
     ids = [(schema.id_name, "id")] if schema.id_name else []
-    if tags := schema.layout.tag_column:
-        return [*ids, *features, (tags, "tags")]
+    if tags := schema.layout.tag_columns:
+        return [*ids, *features, *((name, "tags") for name in tags)]
     return [*ids, *features, (f"{len(schema.label_names):,} columns", "labels")]

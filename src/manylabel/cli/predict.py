@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from manylabel._core.errors import InputError
+from manylabel.cli.files import check_output
 from manylabel.cli.options import IdOption, JobsOption, JsonOption
 from manylabel.cli.output import print_json, say
 from manylabel.cli.reading import Reading, with_reading_options
-from manylabel.cli.tagging import ModelArgument, check_output, count, load_tagger
+from manylabel.cli.tagging import ModelArgument, count, load_tagger
 
 if TYPE_CHECKING:
     from manylabel._core.types import Frame
@@ -49,7 +51,6 @@ def predict(
     reading: Reading,
 ) -> None:
     """Tag new rows. Ids and order are kept, and the file may be larger than memory."""
-    from manylabel._core.errors import InputError
     from manylabel._core.progress import progress_bar
     from manylabel.data.io import read_chunks, write_table
     from manylabel.tagger.predicting import SetSize

@@ -26,20 +26,28 @@ _OPTIONS = {
     "decimal": _option(str, "--decimal", "The decimal mark: a point or a comma."),
     "day_first": _option(bool, "--day-first/--month-first", "The order in dates like 01/02/2024."),
 }
+_LABEL_OPTIONS = {  # Only for the commands that read labels.
+    "skip_untagged": _option(
+        bool,
+        "--skip-untagged/--keep-untagged",
+        "Whether rows with empty tags are not tagged yet, or truly have none.",
+    )
+}
 
 
 def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command these options, in place of its keyword parameter ``reading: Reading``."""
+    signature = inspect.signature(command)
+    options = _OPTIONS | (_LABEL_OPTIONS if "labels" in signature.parameters else {})
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
-        reading = {name: arguments.pop(name) for name in _OPTIONS}
+        reading = {name: arguments.pop(name) for name in options}
         command(**arguments, reading=reading)
 
-    signature = inspect.signature(command)
     parameters = [each for each in signature.parameters.values() if each.name != "reading"] + [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
-        for name, option in _OPTIONS.items()
+        for name, option in options.items()
     ]
     run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in parameters}

@@ -42,15 +42,5 @@ def _set_jobs(fitted: Any, jobs: int) -> None:
         _set_jobs(getattr(member, "model", member), jobs)
 
 
-def check_output(output: Path, *inputs: Path) -> None:
-    """Refuse, before any work, an output that cannot be written or would replace an input."""
-    from manylabel._core.files import check_writable
-
-    check_writable(output)
-    for path in inputs:
-        if output.is_file() and path.is_file() and output.samefile(path):
-            raise InputError(f"Writing {output} would replace the input {path}. Give another name.")
-
-
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

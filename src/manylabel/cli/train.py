@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from manylabel._core.errors import InputError, list_names
+from manylabel.cli.files import check_output
 from manylabel.cli.options import (
     IdOption,
     JobsOption,
@@ -19,7 +20,7 @@ from manylabel.cli.options import (
 )
 from manylabel.cli.output import print_json, print_table, say
 from manylabel.cli.reading import Reading, with_reading_options
-from manylabel.cli.tagging import check_output, count
+from manylabel.cli.tagging import count
 from manylabel.methods.registry import LEARNERS, METHODS
 
 if TYPE_CHECKING:
@@ -181,6 +182,8 @@ def _introduce(dataset: "Dataset", path: Path, *, keeps_hierarchy: bool) -> None
         f"Training on {count(len(dataset), 'row')} of {count(dataset.X.shape[1], 'column')}, "
         f"with {count(len(dataset.label_names), 'tag')}."
     )
+    if untagged := int((dataset.Y.sum(axis=1) == 0).sum()):
+        say(f"The model will learn from {count(untagged, 'row')} without tags to give none.")
     examples = zip(dataset.label_names, (dataset.Y == 1).sum(axis=0), strict=True)
     if rare := [name for name, rows in examples if rows < FEW_EXAMPLES]:
         say(f"These have under {FEW_EXAMPLES} examples, too few to learn well: {list_names(rare)}.")
@@ -193,7 +196,7 @@ def _summarise(tagger: "Tagger", dataset: "Dataset") -> dict[str, Any]:
 
     schema, estimator = tagger.schema_, tagger.estimator_
     ids = [ColumnReading([schema.id_name], 1, "id", "not a feature")] if schema.id_name else []
-    tags = [schema.layout.tag_column] if schema.layout.tag_column else schema.label_names
+    tags = schema.layout.tag_columns or schema.label_names
     columns = [
         *ids,
         *tagger.encoder_.describe(schema.feature_names),

@@ -30,6 +30,7 @@ def read_dataset(
     tag_separator: str | None = None,
     decimal: str | None = None,
     day_first: bool | None = None,
+    skip_untagged: bool | None = None,
 ) -> Dataset:
     """Read CSV, TSV, Excel, Parquet, JSON Lines, ARFF, LIBSVM or Extreme Classification text.
 
@@ -41,8 +42,8 @@ def read_dataset(
     path : str or path
         The file, which may be compressed (gzip, bzip2, xz). ``"-"`` is standard input.
     labels : str, list of str, int or path, optional
-        A column of tags; the names or a pattern (``"topic_*"``) of 0/1 columns; a count of first
-        columns (negative: last ones; 0: no labels); or a MULAN XML file.
+        The names or a pattern (``"topic_*"``) of columns of tags, or of 0/1 columns; a count of
+        first columns (negative: last ones; 0: no labels); or a MULAN XML file.
     like : Dataset, optional
         Give the features, kinds and labels of this dataset, in its order. Other columns are
         ignored. Labels that it lacks come after its own, with a warning. If the file has no
@@ -63,6 +64,9 @@ def read_dataset(
     decimal : {".", ","}, optional
     day_first : bool, optional
         Whether 01/02/2024 is the first of February.
+    skip_untagged : bool, optional
+        Whether to leave out the rows of a table whose label cells are all empty. By default they
+        are kept as rows without tags, with a warning if many stand together.
 
     Returns
     -------
@@ -89,6 +93,7 @@ def read_dataset(
         tag_separator=tag_separator,
         decimal=decimal,
         day_first=day_first,
+        skip_untagged=skip_untagged,
     )
     (dataset,) = _read(path, request, format, encoding, whole=True)
     return dataset
@@ -183,6 +188,8 @@ def _read(
         chosen = format_to_read(source, format)
         reader = chosen.load(chosen.reader)
         if chosen.name in ("libsvm", "xc"):  # These have no named columns to make sense of.
+            if request.skip_untagged:
+                raise source.error(f"--skip-untagged is for tables, not for {chosen.name} files.")
             datasets = reader(source, request, whole)
         else:
             datasets = (assemble_whole if whole else assemble_chunks)(

@@ -23,3 +23,4 @@ class Request:
     tag_separator: str | None = None
     decimal: str | None = None
     day_first: bool | None = None
+    skip_untagged: bool | None = None

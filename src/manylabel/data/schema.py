@@ -24,9 +24,16 @@ class Layout:
     numbered_tags: bool = False  # The tags were positions in a list of label names.
     decimal: str | None = None
     day_first: bool | None = None
+    joined_tag_columns: list[str] = field(default_factory=list)  # If several made `tag_column`.
+
+    @property
+    def tag_columns(self) -> list[str]:
+        """The file's own columns of tags."""
+        return self.joined_tag_columns or ([self.tag_column] if self.tag_column else [])
 
     def __post_init__(self) -> None:
         _expect_names("the file's columns", self.columns)
+        _expect_names("the columns of tags", self.joined_tag_columns)
         expect(isinstance(self.format, str), "the format to be a name")
         expect(isinstance(self.tag_column, str | None), "the tag column to be a name")
         expect(self.decimal in (None, ".", ","), "the decimal mark to be a point or a comma")

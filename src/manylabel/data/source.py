@@ -22,7 +22,9 @@ from manylabel._core.limits import check_limit, check_memory, get_limit
 from manylabel._core.types import FilePath
 
 BLOCK_BYTES = 2**18  # Small enough that the parsers' temporaries stay in the processor's cache.
-_SUSPECT_RATIO = 200
+_SUSPECT_RATIO = 200  # Real data seldom packs this well.
+_SUSPECT_BYTES = 2**22
+_SUSPECT_WEIGHT = 64
 COMPRESSORS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
 _COMPRESSION_MARKS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"\xfd7zXZ": lzma} | {
     b"BZh%d1AY" % level: bz2 for level in range(1, 10)
@@ -124,6 +126,14 @@ class Source:
         if last := "".join(unfinished).rstrip("\x1a"):  # DOS ended files with Ctrl-Z.
             yield Block(self._line, [last])
 
+    def check_expansion(self, packed: int, size: int) -> None:
+        """Refuse ``size`` bytes that came of ``packed``: far sooner if they look like a bomb's."""
+        subject = f"{self.name}: it decompresses to at least {size:,} bytes"
+        if _is_suspect(packed, size):
+            size *= _SUSPECT_WEIGHT
+            subject += f", over {_SUSPECT_RATIO} times their packed size, which counts as {size:,}"
+        check_limit("decompressed_bytes", size, subject)
+
     def _refuse_long_line(self, lengths: list[int]) -> None:
         for line, length in enumerate(lengths, self._line):
             subject = f"{self.where(line)}: the line has at least {length:,} characters"
@@ -148,15 +158,15 @@ class Source:
     def _decompress(self, module: Any, raw: Any, may_look_ahead: bool) -> Iterator[bytes]:
         size = 0
         try:
-            with module.open(raw) as stream:
+            with module.open(packed := _Counted(raw)) as stream:
                 while data := stream.read(BLOCK_BYTES):
                     size += len(data)
-                    subject = f"{self.name}: it decompresses to at least {size:,} bytes"
-                    check_limit("decompressed_bytes", size, subject)
+                    self.check_expansion(packed.n_bytes, size)
                     # Measuring a suspiciously compact file is far quicker than parsing it.
-                    if may_look_ahead and size > max(_SUSPECT_RATIO * raw.tell(), 2**22):
+                    if may_look_ahead and self.path and _is_suspect(packed.n_bytes, size):
                         may_look_ahead = False
-                        deque(self._decompress(module, self.path, False), maxlen=0)
+                        with self.path.open("rb") as again:
+                            deque(self._decompress(module, again, False), maxlen=0)
                     yield data
         except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
             raise self.error(f"the compressed file is damaged or cut short ({error}).") from None
@@ -214,6 +224,23 @@ class Source:
             "UTF-8, or name its encoding (--encoding).",
             self._line + error.object.count(b"\n", 0, error.start),
         )
+
+
+@dataclass
+class _Counted:
+    """A stream that knows how much was read of it, as a pipe does not."""
+
+    stream: Any
+    n_bytes: int = 0
+
+    def read(self, size: int = -1) -> bytes:
+        data: bytes = self.stream.read(size)
+        self.n_bytes += len(data)
+        return data
+
+
+def _is_suspect(packed: int, size: int) -> bool:
+    return size > max(_SUSPECT_RATIO * packed, _SUSPECT_BYTES)
 
 
 def split_name(path: FilePath) -> tuple[str, str]:

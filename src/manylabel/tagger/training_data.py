@@ -9,7 +9,8 @@ from scipy import sparse
 from manylabel._core.errors import InputError
 from manylabel._core.types import Matrix
 from manylabel.data.dataset import Dataset
-from manylabel.data.names import fold, tidy
+from manylabel.data.names import tidy
+from manylabel.data.tables.tags import merge_spellings
 from manylabel.tagger.tables import as_table
 
 
@@ -37,10 +38,9 @@ def _holds_tags(Y: Any) -> bool:
 def _read_tags(rows: Any) -> tuple[Matrix, list[str]]:
     """Tags that differ only in case or spacing are one, under their most frequent spelling."""
     spellings = Counter(tidy(tag) for row in rows for tag in row if tidy(tag))
-    names = {fold(tag): tag for tag, _ in reversed(spellings.most_common())}
-    column_of = {key: column for column, key in enumerate(sorted(names))}
-    sets = [sorted({column_of[fold(tag)] for tag in row if tidy(tag)}) for row in rows]
+    names, column_of = merge_spellings(spellings)
+    sets = [sorted({column_of[tidy(tag)] for tag in row if tidy(tag)}) for row in rows]
     starts = np.cumsum([0, *map(len, sets)])
     columns = np.array([column for one in sets for column in one], dtype=int)
     matrix = sparse.csr_array((np.ones_like(columns), columns, starts), (len(sets), len(names)))
-    return matrix, [names[key] for key in column_of]
+    return matrix, names

@@ -1,5 +1,6 @@
 """Excel and OpenDocument workbooks, through the ``excel`` extra."""
 
+import io
 import math
 import re
 import zipfile
@@ -13,7 +14,7 @@ from typing import IO, Any
 
 from manylabel._core.errors import InputError, ManylabelError, check_choice, list_names
 from manylabel._core.extras import import_extra
-from manylabel._core.limits import check_limit, check_memory
+from manylabel._core.limits import check_memory
 from manylabel._core.types import FilePath, Frame
 from manylabel.data.names import fold
 from manylabel.data.request import Request
@@ -121,7 +122,7 @@ def _check_sizes(source: Source, stream: IO[bytes]) -> None:
     """Refuse what would exhaust memory: the reader aborts the process if an allocation fails."""
     with zipfile.ZipFile(stream) as archive:
         size = sum(member.file_size for member in archive.infolist())
-        check_limit("decompressed_bytes", size, f"{source.name}: it decompresses to {size:,} bytes")
+        source.check_expansion(stream.seek(0, io.SEEK_END), size)
         check_memory(size, f"Holding {source.name}", "Save it as CSV.")
         for member in archive.infolist():
             if "sharedStrings" in member.filename:  # The texts, which could look like cells.

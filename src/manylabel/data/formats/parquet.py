@@ -82,8 +82,11 @@ def _check_sizes(source: Source, metadata: Any, is_streamed: bool) -> None:
     n_rows, n_columns = metadata.num_rows, metadata.num_columns
     check_limit("rows", n_rows, f"{source.name}: it declares {n_rows:,} rows")
     check_limit("features", n_columns, f"{source.name}: it declares {n_columns:,} columns")
-    size = sum(metadata.row_group(at).total_byte_size for at in range(metadata.num_row_groups))
-    check_limit("decompressed_bytes", size, f"{source.name}: it decompresses to {size:,} bytes")
+    groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
+    packed = sum(
+        group.column(at).total_compressed_size for group in groups for at in range(n_columns)
+    )
+    source.check_expansion(packed, sum(group.total_byte_size for group in groups))
     if not is_streamed:
         subject = f"{source.name}: {n_rows:,} rows of {n_columns:,} columns"
         check_memory(8 * n_rows * n_columns, subject, "Read a part of the rows.")

@@ -1,8 +1,9 @@
 """Building a dataset from a table."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from manylabel.data.dataset import Dataset, label_matrix
+from manylabel.data.names import fold
 from manylabel.data.request import Request
 from manylabel.data.schema import TEXT, Layout
 from manylabel.data.tables.features import FeatureReader
@@ -11,6 +12,7 @@ from manylabel.data.tables.labelling import Labelling
 from manylabel.data.tables.roles import Roles, assign_roles, label_names
 from manylabel.data.tables.table import Table, join_tables
 from manylabel.data.tables.tags import read_tags
+from manylabel.data.tables.untagged import settle_untagged
 
 
 def assemble_whole(chunks: Iterable[Table], request: Request) -> Iterator[Dataset]:
@@ -18,7 +20,9 @@ def assemble_whole(chunks: Iterable[Table], request: Request) -> Iterator[Datase
     table = join_tables(chunks)
     if not len(table):
         raise table.source.error("there are no rows of data.")
-    yield _Assembler(table, request).assemble(table)
+    assembler = _Assembler(table, request)
+    columns = assembler.roles.tags or assembler.roles.indicators
+    yield settle_untagged(assembler.assemble(table), table, columns, request.skip_untagged)
 
 
 def assemble_chunks(chunks: Iterable[Table], request: Request) -> Iterator[Dataset]:
@@ -37,11 +41,11 @@ class _Assembler:
 
     def __init__(self, first: Table, request: Request) -> None:
         self._request = request
-        self._roles = assign_roles(first, request)
+        self.roles = assign_roles(first, request)
         self._features = FeatureReader(request)
 
     def assemble(self, table: Table) -> Dataset:
-        roles, like = self._roles, self._request.like
+        roles, like = self.roles, self._request.like
         labelling = self._read_labels(table)
         if like:
             names, kinds = table.names, [like.kind(name) for name in like.feature_names]
@@ -51,10 +55,12 @@ class _Assembler:
             names = table.names if table.has_header else _name_by_role(table, roles, kinds)
             feature_names = [names[column] for column in roles.features]
         X = self._features.read(table, roles.features, feature_names, kinds)
+        tags = [names[column] for column in roles.tags]
         layout = Layout(
             columns=[] if table.is_declared else list(names),
             has_header=table.has_header,
-            tag_column=None if roles.tags is None else names[roles.tags],
+            tag_column=_one_name(tags, feature_names),
+            joined_tag_columns=tags if len(tags) > 1 else [],
             numbered_tags=labelling.were_numbers,
             decimal=self._features.decimal,
             day_first=self._features.day_first,
@@ -72,8 +78,8 @@ class _Assembler:
         )
 
     def _read_labels(self, table: Table) -> Labelling:
-        roles, like = self._roles, self._request.like
-        if roles.tags is not None:
+        roles, like = self.roles, self._request.like
+        if roles.tags:
             labelling = read_tags(table, roles.tags, self._request)
         elif roles.indicators:
             cells = read_indicators(table, roles.indicators)
@@ -83,8 +89,16 @@ class _Assembler:
         return labelling.following(like.label_names, table.source) if like else labelling
 
 
+def _one_name(tag_columns: list[str], feature_names: Sequence[str]) -> str | None:
+    """What the tags are called when they are written as one column."""
+    if len(tag_columns) > 1 and "tags" not in map(fold, feature_names):
+        return "tags"
+    return next(iter(tag_columns), None)
+
+
 def _name_by_role(table: Table, roles: Roles, kinds: list[str]) -> list[str]:
     """Call the columns of a file without a header what a later file with one would call them."""
     texts = [column for column, kind in zip(roles.features, kinds, strict=True) if kind == TEXT]
-    names = {roles.tags: "tags", roles.id: "id", texts[0] if len(texts) == 1 else None: "text"}
+    only = {"tags": roles.tags, "id": [] if roles.id is None else [roles.id], "text": texts}
+    names = {columns[0]: name for name, columns in only.items() if len(columns) == 1}
     return [names.get(column, name) for column, name in enumerate(table.names)]

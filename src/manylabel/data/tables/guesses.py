@@ -13,12 +13,22 @@ from manylabel.data.tables.indicators import is_indicator
 from manylabel.data.tables.numbers import is_number
 from manylabel.data.tables.table import Table
 from manylabel.data.tables.tags import SEPARATORS, split_cells
-from manylabel.data.tables.words import LIKELY_TAG_HEADERS, TAG_HEADERS, TEXT_HEADERS
+from manylabel.data.tables.words import (
+    LIKELY_TAG_HEADERS,
+    MISSING,
+    TAG_HEADERS,
+    TEXT_HEADERS,
+    TRUTH,
+)
 
 _SAMPLE_ROWS = 3000
 _ID_NAME = re.compile(r"(?i:(?:.*[ _.-])?(?:id|uuid|guid)|id[ _.-].*|unnamed: 0)|.*[a-z](?:Id|ID)")
-_LIKELY_ID_NAME = re.compile(r"(?i)(?:.*[ _.-])?(?:key|number|no\.?|nr\.?|#)|index|idx|row|ticket")
+_LIKELY_ID_NAME = re.compile(
+    r"(?i)(?:.*[ _.-])?(?:key|number|no\.?|nr\.?|#|№|n[°º]|nummer|num[eé]ro|número|номер)"
+    r"|index|idx|row|ticket|.*(?:编号|編號|序号|序號|番号|번호)"
+)
 _TELLING_ROWS = 10  # In fewer rows, a feature's cells may all differ by chance.
+_NO_STEMS = {"column", ""}  # What is left of the names of columns that have none.
 _LETTER_AND_DIGIT = re.compile("(?=.*[A-Za-z#]).*[0-9]")
 _CODE = re.compile(r"[\w#:./-]{3,64}", re.ASCII)
 
@@ -48,6 +58,49 @@ def guess_label_columns(table: Table, free: Sequence[int]) -> list[int]:
     names = list_names(table.names[column] for column in indicators)
     table.source.warn(f"the 0/1 columns {names} were taken as the labels. Choose with --labels.")
     return indicators
+
+
+def guess_tag_series(table: Table, free: Sequence[int], known: Sequence[int] = ()) -> list[int]:
+    """Columns such as tag1, tag2 and tag3: named like the ``known`` ones, or else evident."""
+    named = {fold(table.names[column]) for column in free} & {"tags", "labels"}
+    stems = series_stems(table, known) if known else named or TAG_HEADERS
+    series = [at for at in free if table.holds_text(at) and name_stem(table.names[at]) in stems]
+    is_found = len(series) > 1 and (known or is_series(table, series))
+    return series if is_found and are_tag_columns(table, series) else []
+
+
+def are_tag_columns(table: Table, columns: Sequence[int]) -> bool:
+    """Whether several columns hold tags, and not 0 and 1 with a slip, measurements or ratings."""
+    if table.is_declared or not any(map(table.holds_text, columns)):
+        return False
+    samples, may_be_codes = [], is_series(table, columns)
+    for column in columns:
+        samples.append([cell.strip().casefold() for cell in table.cells(column)[:_SAMPLE_ROWS]])
+        if not (words := [cell for cell in samples[-1] if cell not in MISSING]):
+            continue
+        if 2 * sum(word in TRUTH for word in words) >= len(words):
+            return False
+        if all(map(is_number, words)) and not (may_be_codes and all(map(str.isdigit, words))):
+            return False
+    # Nobody gives a row one tag twice, but ratings such as "good" often agree.
+    rows = ([cell for cell in row if cell not in MISSING] for row in zip(*samples, strict=True))
+    repeats = [len(set(row)) < len(row) for row in rows if row]
+    return 10 * sum(repeats) < len(repeats)
+
+
+def is_series(table: Table, columns: Sequence[int]) -> bool:
+    """Whether the columns have one name, apart from the numbers that count them."""
+    stems = {name_stem(table.names[column]) for column in columns}
+    return len(stems) == 1 and stems.isdisjoint(_NO_STEMS)
+
+
+def series_stems(table: Table, columns: Sequence[int]) -> set[str]:
+    return {name_stem(table.names[column]) for column in columns} - _NO_STEMS
+
+
+def name_stem(name: str) -> str:
+    """A column's name without the number that counts it, as in "Tag 2" or "label_3"."""
+    return re.sub(r"[ _.#(\[-]{0,3}\d{1,3}[)\]]?$", "", fold(name))
 
 
 def guess_id_columns(table: Table, free: Sequence[int]) -> list[int]:

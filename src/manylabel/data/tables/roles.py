@@ -21,9 +21,9 @@ from manylabel.data.tables.words import LABEL_PREFIX, TAG_HEADERS
 
 @dataclass
 class Roles:
-    """Positions of columns. The labels are a column of ``tags``, or ``indicators``, or absent."""
+    """Positions of columns. The labels are columns of ``tags``, or ``indicators``, or absent."""
 
-    tags: int | None = None
+    tags: list[int] = field(default_factory=list)
     indicators: list[int] = field(default_factory=list)
     hierarchy: dict[str, str] | None = None
     id: int | None = None
@@ -46,7 +46,7 @@ def assign_roles(table: Table, request: Request) -> Roles:
     else:
         roles = columns.evident_labels(taken={named_id, *text})
 
-    labels = {roles.tags, *roles.indicators} - {None}
+    labels = {*roles.tags, *roles.indicators}
     if both := [at for at in (named_id, *text, *features) if at is not None and at in labels]:
         name = table.names[both[0]]
         raise table.source.error(f"{name!r} cannot be a label and also an id or a feature.")
@@ -58,6 +58,8 @@ def assign_roles(table: Table, request: Request) -> Roles:
     roles.features = features or [at for at in range(len(table.names)) if at not in left_out]
     if not roles.features:
         raise table.source.error("no column is left as a feature, beside the labels and the id.")
+    if not like:
+        _warn_of_tags_among_features(table, roles)
     return roles
 
 
@@ -66,6 +68,19 @@ def label_names(table: Table, indicators: Sequence[int]) -> list[str]:
     if all(map(_has_label_prefix, names)):
         return [name[len(LABEL_PREFIX) :] for name in names]
     return names
+
+
+def _warn_of_tags_among_features(table: Table, roles: Roles) -> None:
+    """A model that learns tag1 from tag2 looks good, and is useless on rows that have neither."""
+    stems = guesses.series_stems(table, roles.tags)
+    written = (at for at in roles.features if table.holds_text(at) and at not in roles.text)
+    alike = [at for at in written if guesses.name_stem(table.names[at]) in stems]
+    if alike:
+        every = ",".join(table.names[at] for at in sorted(roles.tags + alike))
+        table.source.warn(
+            f"the features include {list_names(table.names[at] for at in alike)}. "
+            f"If tags stand there too, give --labels {every!r}."
+        )
 
 
 def _has_label_prefix(name: str) -> bool:
@@ -114,21 +129,22 @@ class _Columns:
             choice = [name.strip() for name in choice.split(",")]
         patterns = [choice] if isinstance(choice, str) else list(map(str, choice))
         found = list(dict.fromkeys(at for pattern in patterns for at in self._matching(pattern)))
-        if len(found) == 1 and self._holds_tags(found[0], like):
-            return Roles(tags=found[0])
-        return Roles(indicators=found)
+        return self._as_labels(found, like)
 
     def labels_like(self, like: Schema, taken: set[int | None]) -> Roles:
         """The labels under the names that ``like`` knows, or in another evident form."""
-        if (tags := self.find(like.layout.tag_column)) is not None and tags not in taken:
-            return Roles(tags=tags)
+        free = [column for column in range(len(self.names)) if column not in taken]
+        tags = [at for at in map(self.find, like.layout.tag_columns) if at in free]
+        if tags:  # A later file may need a tag4, or no tag3.
+            return Roles(tags=sorted({*tags, *guesses.guess_tag_series(self.table, free, tags)}))
         found = {name: self.find_label(name) for name in like.label_names}
         present = [at for at in found.values() if at is not None and at not in taken]
-        free = [column for column in range(len(self.names)) if column not in taken]
         if not present or like.layout.tag_column:
             named = [at for at in free if fold(self.names[at]) in TAG_HEADERS]
+            if series := guesses.guess_tag_series(self.table, free):
+                return Roles(tags=series)
             if len(named) == 1:
-                return Roles(tags=named[0])
+                return Roles(tags=named)
         if like.layout.tag_column:  # A tag that no row of this file has needs no column.
             present = [at for at in present if is_indicator(self.table, at)]
         elif present and len(present) < len(found):
@@ -150,14 +166,15 @@ class _Columns:
                 "and no -C in its relation name. Give --labels a count (negative for the last "
                 f"attributes), names or an XML file. The attributes are {self._listed()}."
             )
+        if series := guesses.guess_tag_series(self.table, free):
+            return Roles(tags=series)
         found = guesses.guess_label_columns(self.table, free)
         if not found:
             raise self.table.source.error(
                 "it is not evident which column holds the labels. Name a column of tags, or "
                 f"several of 0 and 1, with --labels. The columns are {self._listed()}."
             )
-        is_tags = len(found) == 1 and self._holds_tags(found[0], None)
-        return Roles(tags=found[0]) if is_tags else Roles(indicators=found)
+        return self._as_labels(found, None)
 
     def ids(self, free: list[int], like: Schema | None) -> list[int]:
         """The id column, followed by any other that only identifies rows."""
@@ -173,6 +190,13 @@ class _Columns:
                 "left out. To keep it as a feature, use --text."
             )
         return found
+
+    def _as_labels(self, found: list[int], like: Schema | None) -> Roles:
+        if len(found) == 1:
+            are_tags = self._holds_tags(found[0], like)
+        else:
+            are_tags = guesses.are_tag_columns(self.table, found)
+        return Roles(tags=found) if are_tags else Roles(indicators=found)
 
     def _holds_tags(self, column: int, like: Schema | None) -> bool:
         name = self.names[column]
@@ -199,8 +223,9 @@ class _Columns:
                 f"{abs(count):,} labels leave no features, as there are only {width:,} columns."
             )
         found = list(range(count) if count >= 0 else range(width + count, width))
-        if len(found) == 1 and not self.table.is_declared and self._holds_tags(found[0], None):
-            return Roles(tags=found[0])
+        # Columns of unlike names are refused unless they are 0/1, for the count may be wrong.
+        if (len(found) == 1 or guesses.is_series(self.table, found)) and not self.table.is_declared:
+            return self._as_labels(found, None)
         return Roles(indicators=found)
 
     def _labels_in_xml(self, path: Path) -> Roles:

@@ -1,4 +1,4 @@
-"""Labels as one column of tags: ``billing; refund``, ``["billing", "refund"]`` or ``4,27``."""
+"""Labels as columns of tags: ``billing; refund``, ``["billing", "refund"]`` or ``4,27``."""
 
 import ast
 import json
@@ -11,6 +11,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from scipy import sparse
 
+from manylabel._core.errors import list_names
 from manylabel._core.limits import check_limit
 from manylabel.data.formats.name_lists import find_label_list, read_name_list
 from manylabel.data.names import fold, tidy, usual_spellings
@@ -27,13 +28,22 @@ _NO_TAGS = MISSING - {"none", ""}  # "none" may well be a tag.
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
 
 
-def read_tags(table: Table, column: int, request: Request) -> Labelling:
-    cells, like = table.cells(column), request.like
+def read_tags(table: Table, columns: Sequence[int], request: Request) -> Labelling:
+    """A row has the tags of all its cells in ``columns``."""
+    cells, like = [cell for column in columns for cell in table.cells(column)], request.like
+
+    def place(position: int) -> tuple[int, int]:
+        return position % len(table), columns[position // len(table)]
+
     known = {fold(name) for name in like.label_names} if like else set()
     counts = Counter(cells)
+    if len(columns) > 1 and (fillers := [cell for cell in counts if fold(cell) == "none"]):
+        table.warn(*place(cells.index(fillers[0])), f"{quote(fillers[0])} was read as no tag.")
+        cells = ["" if cell in fillers else cell for cell in cells]
+        counts = Counter(cells)
     tags_of, doubts = split_cells(counts, known, request.tag_separator)
     for cell, remark in doubts:
-        table.warn(cells.index(cell), column, remark)
+        table.warn(*place(cells.index(cell)), remark)
     if _are_indicator_lists(list(tags_of.values())):
         tags_of = {
             cell: [str(at) for at, tag in enumerate(tags) if tag == "1"]
@@ -51,18 +61,21 @@ def read_tags(table: Table, column: int, request: Request) -> Labelling:
         names, position_of = listed, {}
         for tag in spellings:
             if not _is_whole(tag) or int(tag) >= len(names):
-                row = next(row for row, cell in enumerate(cells) if tag in tags_of[cell])
+                first = next(at for at, cell in enumerate(cells) if tag in tags_of[cell])
                 problem = f"{quote(tag)} is not a label number from 0 to {len(names) - 1}."
                 raise table.error(
-                    row, column, f"{problem} Is the list of label names the right one?"
+                    *place(first), f"{problem} Is the list of label names the right one?"
                 )
             position_of[tag] = int(tag)
     if not names and not like:
-        raise table.source.error(f"the column {table.names[column]!r} holds no tags.")
+        titles = list_names(table.names[column] for column in columns)
+        raise table.source.error(f"the column {titles} holds no tags.")
     check_limit("labels", len(names), f"{table.source.name}: there are {len(names):,} tags")
 
     positions = {cell: sorted({position_of[tag] for tag in tags}) for cell, tags in tags_of.items()}
     rows = list(map(positions.__getitem__, cells))
+    if len(columns) > 1:
+        rows = [sorted(set().union(*rows[row :: len(table)])) for row in range(len(table))]
     indices = np.array([position for row in rows for position in row], dtype=np.int32)
     arrays = np.ones(len(indices)), indices, np.cumsum([0, *map(len, rows)])
     matrix = sparse.csr_array(arrays, shape=(len(rows), len(names)))

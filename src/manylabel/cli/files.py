@@ -1,0 +1,15 @@
+"""Checking the file that a command will write."""
+
+from pathlib import Path
+
+from manylabel._core.errors import InputError
+
+
+def check_output(output: Path, *inputs: Path) -> None:
+    """Refuse, before any work, an output that cannot be written or would replace an input."""
+    from manylabel._core.files import check_writable
+
+    check_writable(output)
+    for path in inputs:
+        if output.is_file() and path.is_file() and output.samefile(path):
+            raise InputError(f"Writing {output} would replace the input {path}. Give another name.")
