@@ -1,6 +1,6 @@
 """`AutoClassifier` on the standard splits, beside scikit-learn's one-vs-rest and BOOMER.
 
-Run ``python -m benchmarks.accuracy [DATASET...]``. All of them take about a quarter of an hour.
+Run ``python -m benchmarks.accuracy [DATASET...]``. All of them take about ten minutes.
 
 MANYLABEL_BOOMER_PYTHON names a Python that has ``mlrl-boomer``; without it BOOMER is left out.
 MANYLABEL_PEER_CACHE names a folder that keeps the peers' predictions from run to run.

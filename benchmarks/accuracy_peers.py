@@ -48,9 +48,10 @@ def load_matrix(folder: Path, name: str):
 def main(peer: str, folder: Path, output: Path) -> None:
     X, Y, X_test = (load_matrix(folder, name) for name in ("X", "Y", "X_test"))
     warnings.simplefilter("ignore")  # Default settings are the point, converged or not.
+    model = make_peer(peer)
     with threadpool_limits(1):
         start = time.perf_counter()
-        model = make_peer(peer).fit(X, Y)
+        model.fit(X, Y)
         seconds = time.perf_counter() - start
         predicted = model.predict(X_test)
     np.savez_compressed(output, predicted=sparse.csr_matrix(predicted).toarray(), seconds=seconds)
