@@ -56,8 +56,7 @@ def test_the_leaderboard_lists_every_kind_best_first(fitted):
     assert all(kind in names for kind in ["SVM", "logistic,", "chains", "kernel", "trees", "blend"])
     scores = [row["score"] for row in fitted.leaderboard_]
     assert scores == sorted(scores, reverse=True)
-    weights = [row["weight"] for row in fitted.leaderboard_ if row["model"] != "blend"]
-    assert sum(weights) == pytest.approx(1)
+    assert sum(row["weight"] for row in fitted.leaderboard_) == pytest.approx(1)
 
 
 def test_the_estimate_is_honest_on_noise(capsys):

@@ -53,7 +53,7 @@ class AutoClassifier(DecidingClassifier):
     ----------
     leaderboard_ : list of dict
         Best first: each ``model``, its held-out ``score`` with a decision tuned on those same
-        rows, and its ``weight`` in the blend.
+        rows, and its ``weight`` in the blend. The weights sum to 1; the row "blend" has none.
     estimate_ : float
         The measure to expect on new rows. Each row is predicted by models, a blend and a decision
         that were fitted without it.

@@ -31,7 +31,7 @@ def rank_candidates(findings: Findings, goal: Goal) -> list[dict[str, Any]]:
     weights = dict(zip(findings.chosen, shares.tolist(), strict=True))
     board = []
     if len(findings.chosen) > 1:
-        board.append(entry("blend", findings.held_out, findings.blend.softnesses, 1.0))
+        board.append(entry("blend", findings.held_out, findings.blend.softnesses, 0.0))
     for index, candidate in enumerate(findings.candidates):
         softness = np.array([choose_members([candidate.held_out.take(rows)])[0]])
         board.append(entry(candidate.name, [candidate.held_out], softness, weights.get(index, 0.0)))
@@ -59,6 +59,8 @@ def print_leaderboard(board: list[dict[str, Any]], metric: str, estimate: float)
     for row in board:
         weight = f"{row['weight']:6.0%}" if row["weight"] else ""
         lines.append(f"{row['model']:<{width}}  {row['score']:{max(len(metric), 8)}.4f}  {weight}")
+    lines.append("Weights go by the quality of the probabilities, which is steadier than a score.")
+    lines.append("Each score has its decision tuned on the same rows; the next figure does not.")
     lines.append(f"Expected {metric} on new rows like these: {estimate:.3f}")
     print(*map(str.rstrip, lines), sep="\n", file=sys.stderr)
 
