@@ -23,7 +23,7 @@ PEER_SCRIPT = """
 import sys, arff, numpy as np, scipy.sparse as sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.multioutput import ClassifierChain
-data, rows, columns = arff.load(open(sys.argv[1]), encode_nominal=True, return_type=arff.COO)["data"]
+data, rows, columns = arff.load(open(sys.argv[1]), True, return_type=arff.COO)["data"]
 table = sparse.csr_array((np.array(data, float), (np.int32(rows), np.int32(columns))))
 X, Y = table[:, :-159], table[:, -159:].toarray()
 for seed in range(10):

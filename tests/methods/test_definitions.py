@@ -108,7 +108,7 @@ def test_a_wide_beam_is_exact_and_a_narrow_one_greedy(learner, peer):
 def test_voting_ensembles(kind, learner, peer, voting, bootstrap):
     options = {"n_estimators": 3, "max_samples": 0.67, "bootstrap": bootstrap, "voting": voting}
     model = kind(learner, random_state=1, **options).fit(X, Y)
-    samples, votes = draw_samples(np.random.default_rng(1), 3, 110, None, 0.67, bootstrap), []
+    samples, votes = draw_samples(np.random.default_rng(1), 3, 110, 0.67, bootstrap), []
     assert samples.sum(axis=1).tolist() == [74] * 3
     assert (samples.max() > 1) == bootstrap
     for member, counts in enumerate(samples):
@@ -151,7 +151,7 @@ def test_label_powerset_and_pruned_sets(learner, peer):
 
 @each_multiclass
 def test_ensemble_of_pruned_sets(learner, peer):
-    samples = draw_samples(np.random.default_rng(0), 4, 110, None, 0.67, False) > 0
+    samples = draw_samples(np.random.default_rng(0), 4, 110, 0.67, False) > 0
     votes = [pruned_powerset(peer, X[rows], Y[rows])[0] for rows in samples]
     model = ml.EnsembleOfPrunedSets(learner, n_estimators=4, min_count=3, random_state=0)
     assert_scores(model, np.mean(votes, axis=0))

@@ -9,6 +9,9 @@ from scipy import sparse
 from manylabel._core.errors import InputError
 from manylabel._core.types import Array, Matrix, Seed
 
+# Work on many rows takes them in chunks whose temporary arrays hold about this many numbers.
+CHUNK_CELLS = 2**22
+
 
 class BadCellError(InputError):
     """X holds a value that the built-in learners cannot take. Arguments: value, row, column."""
@@ -34,6 +37,20 @@ def take_rows(X: Matrix, rows: Array | slice) -> Matrix:
     if isinstance(X, list | tuple) and not isinstance(rows, slice):
         return type(X)(X[row] for row in rows)
     return X[rows]
+
+
+def typical_row(X: Matrix) -> Array:
+    """A centre for checked features: the median of some rows, which no outlier moves.
+
+    In a sparse X, it is 0 for the columns that are not full, since centring would fill them.
+    """
+    some = X[:: 1 + X.shape[0] // 256]
+    if not sparse.issparse(X):
+        return np.asarray(np.median(some, axis=0), np.float64)
+    full = np.flatnonzero(np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0])
+    centre = np.zeros(X.shape[1])
+    centre[full] = np.median(some[:, full].toarray(), axis=0)
+    return centre
 
 
 def subtract_centre(X: Matrix, centre: Array) -> Matrix:
@@ -89,6 +106,10 @@ def _float_array(X: Matrix) -> Array:
         array = np.asarray(X)
         if array.dtype.kind == "c":
             raise TypeError("Complex data not supported")
+        if array.dtype.kind in "mM":
+            raise TypeError("it holds dates or durations")
+        if np.ma.isMaskedArray(X):
+            array = np.ma.filled(X.astype(np.float64), np.nan)
         if array.dtype.kind == "O" and hasattr(X, "isna"):
             array = np.where(X.isna(), np.nan, array)
         if array.dtype not in (np.float32, np.float64):
@@ -110,7 +131,10 @@ def check_weights(sample_weight: Any, n_samples: int) -> Array | None:
     """Row weights as float64: one for each row, finite, none negative and not all zero."""
     if sample_weight is None:
         return None
-    weights = np.array(sample_weight, dtype=np.float64)
+    try:
+        weights = np.array(sample_weight, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"sample_weight must hold a number for each row ({error}).") from None
     if weights.shape != (n_samples,):
         raise InputError(f"sample_weight must have the shape ({n_samples},), not {weights.shape}.")
     if not (valid := np.isfinite(weights) & (weights >= 0)).all():

@@ -81,7 +81,7 @@ def check_labels(Y: Matrix, what: str = "Y") -> Labels:
 
 def _numeric_array(Y: Matrix, what: str) -> Array:
     try:
-        array = np.asarray(Y)
+        array = np.asarray(np.ma.filled(Y.astype(float), np.nan) if np.ma.isMaskedArray(Y) else Y)
         if array.dtype.kind in "biuf":
             return array
         if array.dtype.kind == "c":

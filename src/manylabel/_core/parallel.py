@@ -1,5 +1,6 @@
 """Running tasks on threads, or on the Dask cluster that the caller chose through joblib."""
 
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
@@ -65,7 +66,7 @@ def run_on_threads(
         yield from map(function, tasks)
         return
     # joblib's own pool polls every 10 ms, which is longer than many whole fits.
-    pool = ThreadPoolExecutor(threads)
+    pool = ThreadPoolExecutor(threads, initializer=_inherit_configuration())
     pending: deque[Future[Result]] = deque()
     try:
         for task in tasks:
@@ -76,3 +77,9 @@ def run_on_threads(
             yield future.result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _inherit_configuration() -> Callable[[], None] | None:
+    """scikit-learn keeps its settings for each thread. If it is not loaded, there are none."""
+    sklearn = sys.modules.get("sklearn")
+    return None if sklearn is None else partial(sklearn.set_config, **sklearn.get_config())

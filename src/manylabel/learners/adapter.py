@@ -75,7 +75,7 @@ def fit_clone(
     seed: int | None = None,
 ) -> FittedClone:
     """Fit a clone on ``rows``, which may repeat. ``y`` and ``links`` hold just those rows."""
-    head, classifier = _split(_seeded_clone(estimator, seed))
+    head, classifier = _split(_prepare_clone(estimator, seed))
     X, links = (X.X, X.extra[rows]) if isinstance(X, ExtraColumns) else (X, links)
     X = take_rows(X, rows)
     X = join_columns(X if head is None else head.fit_transform(X, y), links)
@@ -175,7 +175,13 @@ def _fit_problem(shared: tuple[Any, Batch], problem: int) -> FittedClone:
     estimator, batch = shared
     rows, y, links = _rows_of_problem(batch, problem)
     seed = None if batch.seed is None else batch.seed + problem
-    return fit_clone(estimator, batch.X, rows, y, batch.weights, links=links, seed=seed)
+    try:
+        return fit_clone(estimator, batch.X, rows, y, batch.weights, links=links, seed=seed)
+    except Exception as error:
+        error.add_note(
+            f"This was for the label {batch.describe(problem)!r}, on {y.sum()} positives."
+        )
+        raise
 
 
 def _update_problem(
@@ -186,7 +192,7 @@ def _update_problem(
     if not len(rows):
         return fit
     seed = None if batch.seed is None else batch.seed + problem
-    classifier = _seeded_clone(estimator, seed) if fit is None else deepcopy(fit.classifier)
+    classifier = _prepare_clone(estimator, seed) if fit is None else deepcopy(fit.classifier)
     weights = _weight_argument(classifier.partial_fit, batch.weights, rows)
     with np.errstate(divide="ignore", invalid="ignore"):  # So far there may be one class only.
         classifier.partial_fit(
@@ -203,8 +209,11 @@ def _rows_of_problem(batch: Batch, problem: int) -> tuple[Array, Array, Array | 
     return rows, (counts[rows] > 0).astype(np.int64), links
 
 
-def _seeded_clone(estimator: Any, seed: int | None) -> Any:
+def _prepare_clone(estimator: Any, seed: int | None) -> Any:
     copy = clone(estimator)
+    for name in copy.get_params():
+        if name.endswith("decision_function_shape"):  # A score for each class, not for each pair.
+            copy.set_params(**{name: "ovr"})
     if seed is not None:
         unseeded = [
             name
@@ -246,8 +255,11 @@ def join_columns(X: Matrix, links: Array | None) -> Matrix:
         return X
     if sparse.issparse(X):
         return sparse.hstack([X, sparse.csr_array(links)], format="csr")
-    if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
-        columns = {f"__link{place}": link.astype(float) for place, link in enumerate(links.T)}
+    if hasattr(X, "columns"):
+        # scikit-learn refuses a mixture of names that are strings and names that are not.
+        named = all(isinstance(name, str) for name in X.columns)
+        names = [f"__link{place}" if named else -1 - place for place in range(links.shape[1])]
+        columns = dict(zip(names, links.T.astype(float), strict=True))
         if not hasattr(X, "iloc"):
             return X.hstack(type(X)(columns))
         import pandas as pd

@@ -135,10 +135,10 @@ class Bank:
         return np.asarray(np.clip(odds, -CERTAIN, CERTAIN))
 
     def margins(self, scores: Array) -> Array:
-        """The learner's own margins, or log-odds where it gives probabilities."""
+        """The learner's margins, or log-odds if it gives probabilities. One half is at 0."""
         if self.scorer.gives_probabilities:
             return self.log_odds(scores)
-        return np.where(self.slope > 0, scores, self.offset)
+        return np.where(self.slope > 0, scores - self.cuts, self.offset)
 
 
 def expect_bank(bank: Bank, n_problems: int, n_features: int | None, n_links: int = 0) -> None:

@@ -3,19 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from manylabel._core.checks import check_numeric, check_weights
+from manylabel._core.checks import check_weights
 from manylabel._core.cluster import active_client
 from manylabel._core.errors import InputError
 from manylabel._core.parallel import Result, Shared, Task, count_workers, run_tasks
 from manylabel._core.storable import expect
 from manylabel._core.types import Array, Matrix
-from manylabel.learners.bank import MARGIN_SLOPE, Scorer
+from manylabel.learners.bank import MARGIN_SLOPE, Bank, Scorer
 from manylabel.learners.problems import Batch
 
 
@@ -25,6 +26,9 @@ class Workers:
 
     n_jobs: int | None = None
     verbose: bool = False
+
+    def __post_init__(self) -> None:
+        count_workers(self.n_jobs)  # Refuses a bad value before any work is done.
 
     @property
     def count(self) -> int:
@@ -66,29 +70,39 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """Learn one target, a class against the rest. This lets a learner end a pipeline."""
         from manylabel.learners.classes import fit_classes
 
-        X, y = check_numeric(X), np.asarray(y)
-        if y.shape != (X.shape[0],):
+        if (shape := np.asarray(y).shape)[1:] > (1,):
             raise InputError(
-                f"{type(self).__name__} alone learns one class for each of the {X.shape[0]} rows, "
-                f"but y has the shape {y.shape}. For many labels, put it in BinaryRelevance."
+                f"{type(self).__name__} alone learns one class for each row, but y has the shape "
+                f"{shape}. For many labels, put it in BinaryRelevance."
             )
-        if (y != y).any():
-            raise InputError("y holds NaN. For unknown labels, use BinaryRelevance.")
+        X, y = validate_data(self, X, y, accept_sparse="csr")
+        check_classification_targets(y)
+        if (weights := check_weights(sample_weight, len(y))) is not None:
+            X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
         self.classes_, classes = np.unique(y, return_inverse=True)
-        self.n_features_in_ = X.shape[1]
-        weights = check_weights(sample_weight, len(y))
         self.bank_ = fit_classes(self, X, classes[None], weights, Workers())
         return self
 
+    def decision_function(self, X: Matrix) -> Array:
+        """The margin of each of ``classes_``, or of the second if there are two."""
+        X = self._check_rows(X)
+        bank = cast(Bank, self.bank_.fitted)
+        margins = bank.margins(bank.scorer.scores(X))
+        return margins[:, 1] if len(self.classes_) == 2 else margins
+
     def predict_proba(self, X: Matrix) -> Array:
         """The probability of each of ``classes_``."""
-        check_is_fitted(self)
+        X = self._check_rows(X)
         return self.bank_.probabilities(X)
 
     def predict(self, X: Matrix) -> Array:
         """The most probable class of each row."""
-        best = self.predict_proba(X).argmax(axis=1)
-        return np.asarray(self.classes_[best])
+        X = self._check_rows(X)
+        return np.asarray(self.classes_[self.bank_.predict(X)[:, 0]])
+
+    def _check_rows(self, X: Matrix) -> Matrix:
+        check_is_fitted(self)
+        return validate_data(self, X, accept_sparse="csr", reset=False)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

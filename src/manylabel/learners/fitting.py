@@ -1,12 +1,14 @@
 """From any learner and a batch to banks: the part that is the same for every learner."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
+from manylabel._core.checks import CHUNK_CELLS, take_rows
 from manylabel._core.errors import list_names
 from manylabel._core.types import Array
 from manylabel.learners import adapter
@@ -32,6 +34,32 @@ def fit_banks(grid: Sequence[Any], batch: Batch, workers: Workers) -> list[Bank]
         else bank
         for estimator, bank in zip(grid, banks, strict=True)
     ]
+
+
+def out_of_fold(
+    estimator: Any,
+    batch: Batch,
+    n_folds: int,
+    rng: np.random.Generator,
+    workers: Workers,
+    convert: Callable[[Bank, Array], Array],
+) -> Array:
+    """Each row's converted score for each problem, from a fit that left that row's fold out."""
+    fold_of_row = rng.permutation(batch.n_samples) % n_folds
+    folded = batch.without_each_fold(fold_of_row, n_folds)
+    bank = fit_bank(estimator, folded, workers)
+    held_out = np.empty((batch.n_samples, batch.n_problems))
+    step = max(1, CHUNK_CELLS // bank.scorer.cells_per_row)
+    for first in range(0, batch.n_samples, step):
+        X = take_rows(batch.X, rows := slice(first, first + step))
+        if folded.links is None or folded.orders is None:
+            scores = bank.scorer.scores(X)
+        else:
+            truth = folded.links[rows].toarray().astype(bool)
+            scores = bank.scorer.follow_chains(X, folded.orders, bank.cuts, truth)
+        by_fold = convert(bank, scores).reshape(len(scores), n_folds, batch.n_problems)
+        held_out[rows] = by_fold[np.arange(len(scores)), fold_of_row[rows]]
+    return held_out
 
 
 def settle_constants(solution: Solution, positives: Array, negatives: Array) -> Bank:
@@ -67,10 +95,8 @@ def _fit_uncalibrated(grid: Sequence[Any], batch: Batch, workers: Workers) -> li
 
 def _calibrate(bank: Bank, learner: Learner, batch: Batch, workers: Workers) -> Bank:
     """Replace each fixed sigmoid by one fitted to margins from folds that left the row out."""
-    fold_of_row = np.random.default_rng(0).permutation(batch.n_samples) % CALIBRATION_FOLDS
-    folded = batch.without_each_fold(fold_of_row, CALIBRATION_FOLDS)
-    (fold_bank,) = _fit_uncalibrated([learner], folded, workers)
-    margins = _held_out_margins(fold_bank, folded, fold_of_row)
+    plain, rng = clone(learner).set_params(calibrate=False), np.random.default_rng(0)
+    margins = out_of_fold(plain, batch, CALIBRATION_FOLDS, rng, workers, _finite_margins)
     slope, offset = bank.slope.copy(), bank.offset.copy()
     for problem in np.flatnonzero(slope):
         slope[problem], offset[problem] = fit_sigmoid(
@@ -79,18 +105,6 @@ def _calibrate(bank: Bank, learner: Learner, batch: Batch, workers: Workers) -> 
     return Bank(bank.scorer, slope, offset)
 
 
-def _held_out_margins(bank: Bank, folded: Batch, fold_of_row: Array) -> Array:
-    n_problems = folded.n_problems // CALIBRATION_FOLDS
-    margins = np.empty((folded.n_samples, n_problems), np.float32)
-    n_chunks = 1 + folded.n_samples * bank.scorer.cells_per_row // 2**23
-    for rows in np.array_split(np.arange(folded.n_samples), min(n_chunks, folded.n_samples)):
-        if folded.links is None or folded.orders is None:
-            scores = bank.scorer.scores(folded.X[rows])
-        else:
-            truth = folded.links[rows].toarray().astype(bool)
-            scores = bank.scorer.follow_chains(folded.X[rows], folded.orders, bank.cuts, truth)
-        # A fold that saw one class says so with a margin of 1, which keeps the fit finite.
-        scores = np.where(bank.slope > 0, scores, np.sign(bank.offset))
-        by_fold = scores.reshape(len(rows), CALIBRATION_FOLDS, n_problems)
-        margins[rows] = by_fold[np.arange(len(rows)), fold_of_row[rows]]
-    return margins
+def _finite_margins(bank: Bank, scores: Array) -> Array:
+    """A fold that saw one class says so with a margin of 1."""
+    return np.where(bank.slope > 0, scores, np.sign(bank.offset))

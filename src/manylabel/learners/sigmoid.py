@@ -15,8 +15,8 @@ def fit_sigmoid(margins: Array, signed_weights: Array) -> tuple[float, float]:
 
     present = signed_weights != 0
     margins, signed = margins[present].astype(np.float64), signed_weights[present]
-    weights = np.abs(signed)
-    positives, negatives = weights[signed > 0].sum(), weights[signed < 0].sum()
+    weights = np.abs(signed) / np.abs(signed).mean()
+    positives, negatives = np.count_nonzero(signed > 0), np.count_nonzero(signed < 0)
     targets = np.where(signed > 0, (positives + 1) / (positives + 2), 1 / (negatives + 2))
 
     def loss(line: Array) -> tuple[float, Array]:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -9,17 +10,21 @@ from scipy import sparse as scipy_sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
-from manylabel._core.checks import check_count, check_weights, count_rows, make_rng, take_rows
+from manylabel._core.checks import (
+    CHUNK_CELLS,
+    check_count,
+    check_weights,
+    count_rows,
+    make_rng,
+    take_rows,
+)
 from manylabel._core.labels import Labels, check_labels
 from manylabel._core.limits import check_memory
-from manylabel._core.parallel import count_workers, run_on_threads
+from manylabel._core.parallel import run_on_threads
 from manylabel._core.storable import expect, expect_array, expect_indices
 from manylabel._core.types import Array, Matrix, Seed
 from manylabel.learners.base import Workers
 from manylabel.methods import inputs, thresholds
-
-# Prediction takes rows in chunks whose temporary arrays hold about this many numbers.
-CHUNK_CELLS = 2**22
 
 
 class MultilabelClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
@@ -52,7 +57,7 @@ class MultilabelClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore
 
     @abstractmethod
     def _fit(self, X: Matrix, labels: Labels, weights: Array | None) -> None:
-        """Learn from checked labels. X is as the user gave it, but its rows can be taken."""
+        """Learn from checked labels. X is as the user gave it, less the rows of weight 0."""
 
     @abstractmethod
     def _probabilities(self, X: Matrix) -> Array:
@@ -100,7 +105,7 @@ class MultilabelClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore
             if top_k is not None:
                 scores = self._settled_probabilities(rows)
                 return thresholds.most_probable(scores, check_count("top_k", top_k))
-            if not thresholds.is_default(self.threshold):
+            if not any(map(thresholds.is_default, (self.threshold, self.threshold_))):
                 return MultilabelClassifier._predict_sets(self, rows)
             return self._settle(self._predict_sets(rows))
 
@@ -129,8 +134,15 @@ class MultilabelClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore
         X, labels = inputs.sliceable(X), check_labels(Y)
         inputs.check_same_rows(X, labels)
         weights = check_weights(sample_weight, labels.n_samples)
-        thresholds.check_threshold(self.threshold, labels.n_labels)
-        count_workers(self.n_jobs)
+        thresholds.check_threshold(self.threshold, labels)
+        # Row numbers in a given cv would no longer fit if rows went.
+        if (
+            weights is not None
+            and not weights.all()
+            and isinstance(getattr(self, "cv", 0), Integral)
+        ):
+            rows = np.flatnonzero(weights)
+            X, labels, weights = take_rows(X, rows), labels.take(rows), weights[rows]
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)  # A fit that fails must not leave half of an earlier one.
         inputs.record_columns(self, X, labels)
@@ -138,7 +150,7 @@ class MultilabelClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore
         return X, labels, weights
 
     def _finish_fit(self, X: Matrix, labels: Labels, weights: Array | None) -> Self:
-        threshold = thresholds.check_threshold(self.threshold, labels.n_labels)
+        threshold = thresholds.check_threshold(self.threshold, labels)
         if threshold is None:
             rows = thresholds.sample_rows(labels)
             scores = self._gather(self._settled_probabilities, take_rows(X, rows), np.float64)

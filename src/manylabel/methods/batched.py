@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.utils.metaestimators import available_if
 
 from manylabel._core.checks import check_weights, count_rows
+from manylabel._core.errors import InputError
 from manylabel._core.labels import Labels, check_labels
 from manylabel._core.storable import expect_indices
 from manylabel._core.types import Array, Matrix
@@ -72,23 +73,37 @@ class SingleMethod(BatchMethod):
         return self._gather(lambda rows: self.bank_.margins(self._scores(rows)), X, np.float64)
 
     def _describe(self, X: Matrix, labels: Labels, weights: Array | None) -> Batch:
-        batch = self._describe_again(X, labels, weights)
+        batch = self._problems_for(X, labels, weights)
         self.class_sizes_ = np.array(batch.class_sizes())
         return batch
 
-    def _describe_again(self, X: Matrix, labels: Labels, weights: Array | None) -> Batch:
-        """The same problems as in the first fit, on these rows."""
+    def _problems_for(self, X: Matrix, labels: Labels, weights: Array | None) -> Batch:
+        """The problems on these rows, with no new random choice: `partial_fit` asks again."""
         return Batch.of_labels(X, labels, weights)
 
     @available_if(lambda self: hasattr(self.estimator, "partial_fit"))  # type: ignore[untyped-decorator]
-    def partial_fit(self, X: Matrix, Y: Matrix, sample_weight: Any = None) -> Self:
-        """Learn from more rows. It needs a scikit-learn base that has ``partial_fit``."""
+    def partial_fit(
+        self,
+        X: Matrix,
+        Y: Matrix = None,
+        sample_weight: Any = None,
+        *,
+        y: Any = None,
+        classes: Any = None,
+    ) -> Self:
+        """Learn from more rows. It needs a scikit-learn base that has ``partial_fit``.
+
+        The arguments are those of `fit`. ``classes`` is not needed: they are always 0 and 1.
+        """
+        Y = y if Y is None else Y
+        if isinstance(self.threshold, str):
+            raise InputError("partial_fit cannot learn a threshold from one part. Give a number.")
         if self.__sklearn_is_fitted__():
             X, labels = self._check_rows(X), check_labels(Y)
             inputs.check_same_rows(X, labels)
             inputs.check_same_labels(self, labels)
             weights = check_weights(sample_weight, count_rows(X))
-            batch = self._describe_again(X, labels, weights)
+            batch = self._problems_for(X, labels, weights)
             earlier, sizes = self.bank_.scorer, self.class_sizes_ + batch.class_sizes()
         else:
             X, labels, weights = self._begin_fit(X, Y, sample_weight)

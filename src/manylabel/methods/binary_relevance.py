@@ -1,5 +1,7 @@
 """Binary relevance."""
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -40,14 +42,21 @@ class BinaryRelevance(SingleMethod):
     @property
     def coef_(self) -> Matrix:
         """With a linear learner, the weights, of shape ``(n_labels, n_features)``."""
-        weights = self.bank_.scorer.weights[:, : self.n_labels_].T  # type: ignore[attr-defined]
+        weights = self._linear.weights[:, : self.n_labels_].T
         return weights.tocsr() if sparse.issparse(weights) else weights.astype(np.float64)
 
     @property
     def intercept_(self) -> Array:
         """With a linear learner, each label's intercept."""
-        at_centre = self.bank_.margins(self.bank_.scorer.intercepts)  # type: ignore[attr-defined]
-        return np.asarray(at_centre - self.coef_ @ self.bank_.scorer.centre)  # type: ignore[attr-defined]
+        at_centre = self.bank_.margins(self._linear.intercepts)
+        return np.asarray(at_centre - self.coef_ @ self._linear.centre)
+
+    @property
+    def _linear(self) -> Any:
+        self._check_fitted()
+        if not hasattr(self.bank_.scorer, "weights"):
+            raise AttributeError("coef_ and intercept_ need one of the built-in linear learners.")
+        return self.bank_.scorer
 
     def _scores(self, X: Matrix) -> Array:
         return self.bank_.scorer.scores(X)

@@ -75,11 +75,11 @@ class ClassifierChain(SingleMethod):
         return chaining.link_effects(self.bank_, X, self.order_[None])
 
     def _describe(self, X: Matrix, labels: Labels, weights: Array | None) -> Batch:
-        self._width()
+        self._width()  # Refuses a bad setting before the fit, not after it.
         self.order_ = self._choose_order(labels)
         return super()._describe(X, labels, weights)
 
-    def _describe_again(self, X: Matrix, labels: Labels, weights: Array | None) -> Batch:
+    def _problems_for(self, X: Matrix, labels: Labels, weights: Array | None) -> Batch:
         return chaining.link(Batch.of_labels(X, labels, weights), labels, self.order_[None], self)
 
     def _choose_order(self, labels: Labels) -> Array:

@@ -66,15 +66,15 @@ class EnsembleOfPrunedSets(Method):
         self.n_subsets = n_subsets
 
     def _fit(self, X: Matrix, labels: Labels, weights: Array | None) -> None:
-        n_members, usable = (
-            check_count("n_estimators", self.n_estimators),
-            usable_rows(labels, weights),
-        )
+        n_members = check_count("n_estimators", self.n_estimators)
+        usable = usable_rows(labels)
         rng = make_rng(self.random_state)
-        samples = draw_samples(rng, n_members, len(usable), None, self.max_samples, self.bootstrap)
+        samples = draw_samples(rng, n_members, len(usable), self.max_samples, self.bootstrap)
         self.members_ = []
         for counts in samples:
-            examples = prune(labels, np.repeat(usable, counts), self.min_count, self.n_subsets)
+            examples = prune(
+                labels, weights, np.repeat(usable, counts), self.min_count, self.n_subsets
+            )
             self.members_.append(Powerset.fit(self, X, labels, weights, *examples))
 
     def _probabilities(self, X: Matrix) -> Array:

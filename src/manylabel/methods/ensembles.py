@@ -14,32 +14,30 @@ from manylabel._core.types import Array, Matrix
 from manylabel.learners.problems import Batch
 from manylabel.methods.batched import BatchMethod
 
+VOTING = ("soft", "hard")
+
 
 def draw_samples(
-    rng: np.random.Generator,
-    n_members: int,
-    n_samples: int,
-    weights: Array | None,
-    max_samples: Any,
-    bootstrap: bool,
+    rng: np.random.Generator, n_members: int, n_samples: int, max_samples: Any, bootstrap: bool
 ) -> Array:
-    """How many times each member holds each row. A row of weight 0 is never drawn."""
-    rows = np.arange(n_samples) if weights is None else np.flatnonzero(weights)
-    if isinstance(max_samples, Integral) and 1 <= int(max_samples) <= len(rows):
+    """How many times each member holds each row."""
+    if isinstance(max_samples, Integral) and 2 <= int(max_samples) <= n_samples:
         size = int(max_samples)
-    elif isinstance(max_samples, Real) and 0 < float(max_samples) <= 1:
-        size = max(1, round(float(max_samples) * len(rows)))
+    elif isinstance(max_samples, Real) and 0 < float(max_samples) <= 1:  # Also the whole number 1.
+        size = max(1, round(float(max_samples) * n_samples))
     else:
         raise InputError(
-            f"max_samples must be a share above 0 and up to 1.0, or a number of rows up to "
-            f"{len(rows)}, not {max_samples!r}."
+            f"max_samples must be a share above 0 and up to 1.0, or a number of rows from 2 to "
+            f"{n_samples}, not {max_samples!r}."
         )
     samples = np.zeros((n_members, n_samples), np.uint8)
     for counts in samples:
-        if size == len(rows) and not bootstrap:
-            counts[rows] = 1
+        if size == n_samples and not bootstrap:
+            counts[:] = 1
         else:
-            counts[:] = np.bincount(rng.choice(rows, size, replace=bootstrap), minlength=n_samples)
+            counts[:] = np.bincount(
+                rng.choice(n_samples, size, replace=bootstrap), minlength=n_samples
+            )
     return samples
 
 
@@ -58,16 +56,16 @@ class VotingEnsemble(BatchMethod):
     def _describe_members(
         self, rng: np.random.Generator, X: Matrix, labels: Labels, weights: Array | None
     ) -> Batch:
-        self._votes_hard()
+        check_choice("voting", self.voting, VOTING)
         n_members = check_count("n_estimators", self.n_estimators)
         samples = draw_samples(
-            rng, n_members, labels.n_samples, weights, self.max_samples, bool(self.bootstrap)
+            rng, n_members, labels.n_samples, self.max_samples, bool(self.bootstrap)
         )
         batch = Batch.of_labels(X, labels, weights, n_members)
         return batch if (samples == 1).all() else replace(batch, samples=samples)
 
     def _votes_hard(self) -> bool:
-        return check_choice("voting", self.voting, ["soft", "hard"]) == "hard"
+        return check_choice("voting", self.voting, VOTING) == "hard"
 
     def _probabilities(self, X: Matrix) -> Array:
         scores = self._member_scores(X)

@@ -23,7 +23,7 @@ class LabelPowerset(PowersetMethod):
     """
 
     def _fit(self, X: Matrix, labels: Labels, weights: Array | None) -> None:
-        rows = usable_rows(labels, weights)
+        rows = usable_rows(labels)
         sets, _, classes = distinct_sets(
             labels.positive[rows], None if weights is None else weights[rows]
         )

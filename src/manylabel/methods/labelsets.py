@@ -1,22 +1,26 @@
 """Numbering the distinct label sets of a matrix."""
 
+import warnings
+
 import numpy as np
 
-from manylabel._core.errors import InputError
+from manylabel._core.errors import InputError, ManylabelWarning
 from manylabel._core.labels import Labels
 from manylabel._core.storable import expect, expect_indices
 from manylabel._core.types import Array, Sparse
 
 
-def usable_rows(labels: Labels, weights: Array | None) -> Array:
-    """The rows that show a whole set: every label is known, and the weight is not 0."""
-    usable = np.diff(labels.unknown.indptr) == 0
-    rows = np.flatnonzero(usable if weights is None else usable & (weights > 0))
-    if not len(rows):
-        raise InputError(
-            "Every row has an unknown label, and this method learns from whole label sets. "
-            "Use BinaryRelevance, a chain or RAkEL."
+def usable_rows(labels: Labels) -> Array:
+    """The rows that show a whole set, because every label is known."""
+    rows = np.flatnonzero(np.diff(labels.unknown.indptr) == 0)
+    if 2 * len(rows) < labels.n_samples:
+        message = (
+            f"This method learns from whole label sets, and only {len(rows):,} of the "
+            f"{labels.n_samples:,} rows have no unknown label. BinaryRelevance and chains use all."
         )
+        if not len(rows):
+            raise InputError(message)
+        warnings.warn(message, ManylabelWarning, stacklevel=2)
     return rows
 
 

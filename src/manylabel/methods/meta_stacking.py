@@ -3,19 +3,16 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from manylabel._core.checks import check_count, make_rng, take_rows
+from manylabel._core.checks import check_count, make_rng
 from manylabel._core.labels import Labels
 from manylabel._core.limits import check_memory
 from manylabel._core.storable import storable
 from manylabel._core.types import Array, Matrix, Seed
-from manylabel.learners.adapter import ExtraColumns, join_columns
-from manylabel.learners.bank import expect_bank
-from manylabel.learners.base import Learner
-from manylabel.learners.fitting import fit_bank
+from manylabel.learners.adapter import CloneScorer, ExtraColumns, join_columns
+from manylabel.learners.bank import Bank, expect_bank
+from manylabel.learners.fitting import fit_bank, out_of_fold
 from manylabel.learners.problems import Batch
-from manylabel.methods.base import CHUNK_CELLS, Method
+from manylabel.methods.base import Method
 
 
 @storable
@@ -66,28 +63,16 @@ class MetaStacking(Method):
         )
         batch = replace(Batch.of_labels(X, labels, weights), seed=self._draw_seed())
         self.first_level_ = fit_bank(self._base, batch, self._workers)
-        stacked = self._stack(X, self._out_of_fold(batch))
-        self.second_level_ = fit_bank(self._base, replace(batch, X=stacked), self._workers)
-
-    def _out_of_fold(self, batch: Batch) -> Array:
         n_folds = check_count("cv", self.cv, minimum=2)
         rng = make_rng(0 if self.random_state is None else self.random_state)
-        fold_of_row = rng.permutation(batch.n_samples) % n_folds
-        bank = fit_bank(self._base, batch.without_each_fold(fold_of_row, n_folds), self._workers)
-        scores = np.empty((batch.n_samples, self.n_labels_))
-        step = max(1, CHUNK_CELLS // bank.scorer.cells_per_row)
-        for first in range(0, batch.n_samples, step):
-            rows = slice(first, first + step)
-            by_fold = bank.predict_proba(take_rows(batch.X, rows)).reshape(
-                -1, n_folds, self.n_labels_
-            )
-            scores[rows] = by_fold[np.arange(len(by_fold)), fold_of_row[rows]]
-        return scores
+        scores = out_of_fold(self._base, batch, n_folds, rng, self._workers, Bank.probabilities)
+        stacked = replace(batch, X=self._stack(X, scores))
+        self.second_level_ = fit_bank(self._base, stacked, self._workers)
 
     def _stack(self, X: Matrix, scores: Array) -> Matrix:
-        if isinstance(self._base, Learner):
-            return join_columns(X, scores)
-        return ExtraColumns(X, scores)
+        if isinstance(self.first_level_.scorer, CloneScorer):
+            return ExtraColumns(X, scores)
+        return join_columns(X, scores)
 
     def _probabilities(self, X: Matrix) -> Array:
         return self.second_level_.predict_proba(self._stack(X, self.first_level_.predict_proba(X)))

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from manylabel._core.checks import check_count, check_numeric, check_positive
+from manylabel._core.checks import CHUNK_CELLS, check_count, check_numeric, check_positive
 from manylabel._core.labels import Labels
 from manylabel._core.storable import expect, expect_array, storable
 from manylabel._core.types import Array, Matrix, Seed, Sparse
 from manylabel.learners.kernel.geometry import Points
-from manylabel.methods.base import CHUNK_CELLS, MultilabelClassifier
+from manylabel.methods.base import MultilabelClassifier
 from manylabel.methods.labelsets import expect_sets
 
 
@@ -19,9 +19,9 @@ class MLkNN(MultilabelClassifier):
     """For each label, Bayes' rule on how many of a row's nearest neighbours have it.
 
     Distance is Euclidean, on features scaled to their training range, and ties go to the earlier
-    training row. A training row is not its own neighbour, but its duplicates are. Row weights
-    count in the priors and likelihoods. Zhang and Zhou, "ML-KNN: A lazy learning approach to
-    multi-label learning", 2007.
+    training row. A training row is not its own neighbour, but its duplicates are. A row's weight
+    counts as so many rows in the priors and likelihoods. Zhang and Zhou, "ML-KNN: A lazy learning
+    approach to multi-label learning", 2007.
 
     Parameters
     ----------
@@ -58,15 +58,14 @@ class MLkNN(MultilabelClassifier):
     def _fit(self, X: Matrix, labels: Labels, weights: Array | None) -> None:
         smoothing = check_positive("smoothing", self.smoothing)
         weights = np.ones(labels.n_samples) if weights is None else weights
-        rows = np.flatnonzero(weights)
-        X, labels, weights = check_numeric(X)[rows], labels.take(rows), weights[rows]
-        k = min(check_count("n_neighbors", self.n_neighbors), len(rows) - 1)
+        X = check_numeric(X)
+        k = min(check_count("n_neighbors", self.n_neighbors), labels.n_samples - 1)
         self.scale_ = _inverse_ranges(X)
         self.points_ = Points.of(self._scaled(X))
         self.positive_, self.unknown_ = labels.positive, labels.unknown
 
         step = max(1, CHUNK_CELLS // self._cells_per_row())
-        chunks = [slice(first, first + step) for first in range(0, len(rows), step)]
+        chunks = [slice(first, first + step) for first in range(0, labels.n_samples, step)]
         totals = sum(self._workers.map(_tally, (self, weights, k), chunks), np.zeros(()))
         of_class = totals.sum(axis=1, keepdims=True)
         joint = (smoothing + of_class) * (smoothing + totals) / (smoothing * (k + 1) + of_class)
@@ -75,8 +74,12 @@ class MLkNN(MultilabelClassifier):
     def _scaled(self, X: Matrix) -> Matrix:
         return X @ sparse.diags_array(self.scale_) if sparse.issparse(X) else X * self.scale_
 
-    def _count_positive_neighbours(self, distances: Array, k: int) -> Array:
-        neighbours = _nearest(distances, k)
+    def _count_positive_neighbours(self, rows: Points, k: int, own: slice | None = None) -> Array:
+        """For training rows, ``own`` says which they are, so that none is its own neighbour."""
+        distances = np.ascontiguousarray(self.points_.distances(rows).T)
+        if own is not None:
+            np.fill_diagonal(distances[:, own], np.finfo(float).max / 2)
+        neighbours = _nearest(distances, rows.norms, k)
         counts = (neighbours @ self.positive_).toarray()
         if self.unknown_.nnz:  # Unknown is not 0: the known neighbours stand for all k.
             known = k - (neighbours @ self.unknown_).toarray()
@@ -85,8 +88,8 @@ class MLkNN(MultilabelClassifier):
 
     def _probabilities(self, X: Matrix) -> Array:
         rows = self.points_.like(self._scaled(check_numeric(X)))
-        distances, k = self.points_.distances(rows).T, len(self.posterior_) - 1
-        return np.take_along_axis(self.posterior_, self._count_positive_neighbours(distances, k), 0)
+        counts = self._count_positive_neighbours(rows, len(self.posterior_) - 1)
+        return np.take_along_axis(self.posterior_, counts, axis=0)
 
     def _cells_per_row(self) -> int:
         return len(self.points_) + self.n_labels_
@@ -110,11 +113,10 @@ def _inverse_ranges(X: Matrix) -> Array:
     return np.asarray(np.divide(1, spans, out=np.zeros(len(spans)), where=spans > 0))
 
 
-def _nearest(distances: Array, k: int) -> Sparse:
+def _nearest(distances: Array, norms: Array, k: int) -> Sparse:
     """A 0/1 matrix that marks each row's ``k`` smallest distances."""
-    distances = np.ascontiguousarray(distances)
     kth = np.partition(distances, max(k - 1, 0), axis=1)[:, max(k - 1, 0)]
-    slack = 1e-10 * (1 + kth)  # Rounding, which varies with the batch, must not break a tie.
+    slack = 1e-12 * (norms + kth)  # Rounding, which varies with the batch, must not break a tie.
     rows, columns = np.divmod(
         np.flatnonzero(distances <= (kth + slack)[:, None]), distances.shape[1]
     )
@@ -128,9 +130,8 @@ def _nearest(distances: Array, k: int) -> Sparse:
 def _tally(shared: tuple[MLkNN, Array, int], rows: slice) -> Array:
     """The weight of these rows by class, count of positive neighbours and label."""
     model, weights, k = shared
-    distances = model.points_.distances(model.points_.take(rows)).T
-    np.fill_diagonal(distances[:, rows], np.finfo(float).max / 2)
-    counts, n_labels = model._count_positive_neighbours(distances, k), model.n_labels_
+    counts = model._count_positive_neighbours(model.points_.take(rows), k, own=rows)
+    n_labels = model.n_labels_
     classes = model.positive_[rows].toarray().astype(np.intp)
     cells = (classes * (k + 1) + counts) * n_labels + np.arange(n_labels)
     known_weights = weights[rows, None] * (1 - model.unknown_[rows].toarray())

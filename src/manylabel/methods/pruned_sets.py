@@ -20,8 +20,8 @@ class PrunedSets(PowersetMethod):
     Parameters
     ----------
     min_count : int, default=2
-        Keep the sets of at least this many rows: the paper's ``p + 1``. If there are none, the
-        most frequent sets are kept.
+        Keep the sets of at least this many rows, or this much weight: the paper's ``p + 1``. If
+        there are none, the most frequent sets are kept.
     n_subsets : int, default=2
         The most subsets for a pruned row: the larger first, then the more frequent.
     estimator, threshold, random_state, n_jobs, verbose
@@ -56,5 +56,5 @@ class PrunedSets(PowersetMethod):
         self.n_subsets = n_subsets
 
     def _fit(self, X: Matrix, labels: Labels, weights: Array | None) -> None:
-        examples = prune(labels, usable_rows(labels, weights), self.min_count, self.n_subsets)
+        examples = prune(labels, weights, usable_rows(labels), self.min_count, self.n_subsets)
         self.powerset_ = Powerset.fit(self, X, labels, weights, *examples)

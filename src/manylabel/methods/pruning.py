@@ -11,18 +11,21 @@ _SETS_PER_CHUNK = 1024
 
 
 def prune(
-    labels: Labels, rows: Array, min_count: int, n_subsets: int
+    labels: Labels, weights: Array | None, rows: Array, min_count: int, n_subsets: int
 ) -> tuple[Sparse, Array, Array]:
     """The kept sets, and the examples to learn them from: ``rows`` with repeats, and classes."""
     check_count("min_count", min_count)
     check_count("n_subsets", n_subsets, minimum=0)
-    sets, counts, set_of_row = distinct_sets(labels.positive[rows], None)
-    # The sets are in order of frequency. If none is frequent enough, the most frequent stay.
-    n_kept = int(np.count_nonzero(counts >= min(min_count, counts[0])))
-    kept = sets[:n_kept]
-    classes_of_set = [np.array([number]) for number in range(n_kept)]
-    for first in range(n_kept, sets.shape[0], _SETS_PER_CHUNK):
-        classes_of_set += _best_subsets(sets[first : first + _SETS_PER_CHUNK], kept, n_subsets)
+    row_weights = None if weights is None else weights[rows]
+    sets, totals, set_of_row = distinct_sets(labels.positive[rows], row_weights)
+    counts = np.maximum(np.bincount(set_of_row), totals)  # Weights may be counts, or sum to 1.
+    frequent = counts >= min(min_count, counts.max())
+    kept, rare = sets[np.flatnonzero(frequent)], np.flatnonzero(~frequent)
+    classes_of_set = list((np.cumsum(frequent) - 1)[:, None])
+    for first in range(0, len(rare), _SETS_PER_CHUNK):
+        some = rare[first : first + _SETS_PER_CHUNK]
+        for number, subsets in zip(some, _best_subsets(sets[some], kept, n_subsets), strict=True):
+            classes_of_set[number] = subsets
     classes = [classes_of_set[number] for number in set_of_row]
     return kept, np.repeat(rows, [len(some) for some in classes]), np.concatenate(classes)
 

@@ -23,8 +23,9 @@ class RAkEL(Method):
     """Label powersets over small random subsets of the labels, which vote.
 
     A label's probability is the share of the members covering it that predict it. A member leaves
-    out the rows that are unknown in its labels. Tsoumakas, Katakis and Vlahavas, "Random
-    k-labelsets for multilabel classification", 2011.
+    out the rows that are unknown in its labels; with none left it is dropped, and a label that
+    loses every member gets one to itself. Tsoumakas, Katakis and Vlahavas, "Random k-labelsets for
+    multilabel classification", 2011.
 
     Parameters
     ----------
@@ -74,13 +75,15 @@ class RAkEL(Method):
 
     def _fit(self, X: Matrix, labels: Labels, weights: Array | None) -> None:
         self.subsets_ = self._draw_subsets(labels.n_labels)
+        positive, unknown = labels.positive.tocsc(), labels.unknown.tocsc()
+        if labels.has_unknown:
+            self.subsets_ = _with_known_rows(self.subsets_, unknown)
         instead = "Use a smaller subset_size or n_estimators, or disjoint=True."
         shape = len(self.subsets_), labels.n_samples
         check_memory(16 * shape[0] * shape[1], f"The classes of {shape[0]:,} members", instead)
-        positive, unknown = labels.positive.tocsc(), labels.unknown.tocsc()
         classes, sets = np.full(shape, -1, np.int32), []
         for of_row, subset in zip(classes, self.subsets_, strict=True):
-            usable = np.ones(labels.n_samples, bool) if weights is None else weights > 0
+            usable = np.ones(labels.n_samples, bool)
             if labels.has_unknown:
                 usable[unknown[:, subset].indices] = False
             member_sets, of_row[usable] = _number_sets(positive, subset, usable)
@@ -152,8 +155,19 @@ class RAkEL(Method):
         self.classifiers_.check_inputs(self._n_features, list(n_classes))
 
 
+def _with_known_rows(subsets: list[Array], unknown: Sparse) -> list[Array]:
+    """The subsets that some row shows whole, and a member of its own for each label left over."""
+    n_samples, n_labels = unknown.shape
+    kept = [subset for subset in subsets if len(np.unique(unknown[:, subset].indices)) < n_samples]
+    left_over = np.setdiff1d(np.arange(n_labels), np.concatenate([[], *kept]))
+    return [*kept, *left_over[:, None]]
+
+
 def _number_sets(positive: Sparse, subset: Array, usable: Array) -> tuple[Sparse, Array]:
-    """The distinct sets within ``subset``, the most frequent first, and that of each usable row."""
+    """The distinct sets within ``subset``, the most frequent first, and that of each usable row.
+
+    Unlike `distinct_sets` it has no loop over the rows, which thousands of members cannot afford.
+    """
     bits = np.zeros((len(usable), 8 * -(-len(subset) // 64)), np.uint8)
     for place, label in enumerate(subset):
         rows = positive.indices[positive.indptr[label] : positive.indptr[label + 1]]

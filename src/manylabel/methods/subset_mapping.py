@@ -28,7 +28,7 @@ class SubsetMapping(BatchMethod):
     """
 
     def _describe(self, X: Matrix, labels: Labels, weights: Array | None) -> Batch:
-        rows = usable_rows(labels, weights)
+        rows = usable_rows(labels)
         self.sets_, _, _ = distinct_sets(
             labels.positive[rows], None if weights is None else weights[rows]
         )

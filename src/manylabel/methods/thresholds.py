@@ -15,19 +15,22 @@ def is_default(threshold: Any) -> bool:
     return isinstance(threshold, float) and threshold == 0.5
 
 
-def check_threshold(threshold: Any, n_labels: int) -> float | Array | None:
+def check_threshold(threshold: Any, labels: Labels) -> float | Array | None:
     """A float or an array of them, or None if the threshold is still to be learned."""
     if isinstance(threshold, str) and threshold == "cardinality":
         return None
-    cuts = np.array(threshold)
-    if (
-        cuts.dtype.kind not in "iuf"
-        or cuts.shape not in [(), (n_labels,)]
-        or not (((cuts >= 0) & (cuts <= 1)).all())
-    ):
+    try:
+        by_name = hasattr(threshold, "keys") and all(
+            isinstance(key, str) for key in dict(threshold)
+        )
+        cuts = np.array([threshold[name] for name in labels.names or ()] if by_name else threshold)
+    except (KeyError, ValueError):
+        cuts = np.array(np.nan)
+    fits = cuts.dtype.kind in "iuf" and cuts.shape in [(), (labels.n_labels,)]
+    if not (fits and ((cuts >= 0) & (cuts <= 1)).all()):
         raise InputError(
-            f'threshold must be a number from 0 to 1, {n_labels} of them, or "cardinality", '
-            f"not {threshold!r}."
+            f"threshold must be a number from 0 to 1, one for each of {labels.n_labels} labels, "
+            f'or "cardinality", not {threshold!r}.'
         )
     return cuts.astype(np.float64) if cuts.ndim else float(cuts)
 

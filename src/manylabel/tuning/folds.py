@@ -11,13 +11,17 @@ from manylabel._core.types import Array, Seed
 from manylabel.data.splits import MultilabelStratifiedKFold
 
 
-def make_folds(cv: Any, labels: Labels, random_state: Seed = None) -> list[tuple[Array, Array]]:
+def make_folds(
+    cv: Any, labels: Labels, random_state: Seed = None, groups: Any = None
+) -> list[tuple[Array, Array]]:
     """Training and held-out rows from a number of stratified folds, a splitter, or such a list."""
     rows = np.arange(labels.n_samples)
     if isinstance(cv, Integral):
-        cv = MultilabelStratifiedKFold(int(cv), random_state=random_state).split(rows, labels)
+        cv = MultilabelStratifiedKFold(int(cv), random_state=random_state).split(
+            rows, labels, groups
+        )
     elif hasattr(cv, "get_n_splits"):
-        cv = cv.split(rows, labels.toarray())
+        cv = cv.split(rows, labels.toarray(), groups)
     try:
         folds = [(rows[np.asarray(train)], rows[np.asarray(test)]) for train, test in cv]
     except (TypeError, ValueError, IndexError) as error:

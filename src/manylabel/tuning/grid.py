@@ -22,7 +22,13 @@ def fit_grid(
     candidates = [clone(estimator).set_params(**clone(dict(point), safe=False)) for point in points]
     paths: dict[str, list[int]] = {}
     for number, (point, candidate) in enumerate(zip(points, candidates, strict=True)):
-        if isinstance(candidate, BatchMethod) and isinstance(candidate._base, Learner):
+        # A chain fills unknown labels with its own learner, so then its points share no batch.
+        fills = labels.has_unknown and hasattr(candidate, "link_effects")
+        if (
+            isinstance(candidate, BatchMethod)
+            and isinstance(candidate._base, Learner)
+            and not fills
+        ):
             own = {
                 name: value for name, value in point.items() if not name.startswith("estimator__")
             }

@@ -1,6 +1,6 @@
 """Grid search."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -95,16 +95,21 @@ class TunedParameters(WrappingClassifier):
         sample_weight: Any = None,
         *,
         y: Any = None,
+        groups: Any = None,
         validation: tuple[Matrix, Matrix] | None = None,
     ) -> Self:
-        """Search and fit. Given ``validation=(X, Y)``, it chooses on those and fits on these."""
+        """Search and fit.
+
+        ``groups`` go to the splitter. Given ``validation=(X, Y)``, it chooses on those rows and
+        fits on these.
+        """
         X, labels, weights = self._begin_fit(X, y if Y is None else Y, sample_weight)
-        held_out = None
         if validation is not None:
-            held_out = inputs.sliceable(validation[0]), check_labels(validation[1]), None
-            inputs.check_same_rows(*held_out[:2])
-            inputs.check_same_labels(self, held_out[1])
-        self._fit(X, labels, weights, held_out)
+            self._search([((X, labels, weights), self._check_validation(validation))], None)
+        else:
+            if groups is not None and len(groups) > labels.n_samples and weights is not None:
+                groups = np.asarray(groups)[np.flatnonzero(sample_weight)]
+            self._fit(X, labels, weights, groups)
         return self._finish_fit(X, labels, weights)
 
     @property
@@ -114,49 +119,62 @@ class TunedParameters(WrappingClassifier):
             raise AttributeError("The labels chose different estimators. See estimators_.")
         return self.estimators_[0]
 
-    def _fit(
-        self, X: Matrix, labels: Labels, weights: Array | None, validation: Part | None = None
-    ) -> None:
-        estimator, measure, named = self._prepare(), self._measure(), self._points()
-        points = [spell_out(estimator, point) for point in named]
-        whole = X, labels, weights
-        folds = [] if validation else make_folds(self.cv, labels, self.random_state)
-        keep = validation is not None or not self.refit
-        if keep and len(folds) > 1:
+    def _check_validation(self, validation: Any) -> Part:
+        if not isinstance(validation, tuple | list) or len(validation) != 2:
+            raise InputError("validation must be a pair: (X, Y).")
+        X, labels = inputs.sliceable(validation[0]), check_labels(validation[1])
+        inputs.check_same_rows(X, labels)
+        inputs.check_same_labels(self, labels)
+        return X, labels, None
+
+    def _fit(self, X: Matrix, labels: Labels, weights: Array | None, groups: Any = None) -> None:
+        whole, folds = (X, labels, weights), make_folds(self.cv, labels, self.random_state, groups)
+        if not self.refit and len(folds) > 1:
             raise InputError("refit=False needs a single split: give cv one (train, test) pair.")
         splits = ((take(*whole, train), take(*whole, test)) for train, test in folds)
+        self._search(splits, whole if self.refit else None)
 
+    def _search(self, splits: Iterable[tuple[Part, Part]], refit_on: Part | None) -> None:
+        estimator, measure, named = self._prepare(), self._measure(), self._points()
+        points = [spell_out(estimator, point) for point in named]
         fitted: dict[int, Any] = {}
         outputs: list[list[Matrix]] = [[] for _ in points]
         truths: list[tuple[Labels, Array | None]] = []
-        for training, (held_X, truth, held_weights) in (
-            [(whole, validation)] if validation else splits
-        ):
-            truths.append((truth, held_weights))
+        for training, (X, truth, weights) in splits:
+            truths.append((truth, weights))
             for number, model in fit_grid(estimator, points, *training):
-                output = _output(model, held_X, measure)
+                output = _output(model, X, measure)
                 if not self.per_label:
-                    output = measure(truth, output, sample_weight=held_weights)
+                    output = measure(truth, output, sample_weight=weights)
                 outputs[number].append(output)
-                fitted |= {number: model} if keep else {}
+                if refit_on is None:
+                    fitted[number] = model
 
         scores = np.array([self._summarise(measure, truths, output) for output in outputs])
-        gains = scores if measure.greater_is_better else -scores
-        best = np.nan_to_num(gains, nan=-np.inf).argmax(axis=0)
-        winners, self.choices_ = np.unique(
-            np.broadcast_to(best, self.n_labels_), return_inverse=True
-        )
-        if not keep:
-            refitted = fit_grid(estimator, [points[winner] for winner in winners], *whole)
+        winners = self._choose(named, scores, measure)
+        if refit_on is not None:
+            refitted = fit_grid(estimator, [points[winner] for winner in winners], *refit_on)
             fitted = {winners[place]: model for place, model in refitted}
         self.estimators_ = [fitted[winner] for winner in winners]
-        self.cv_results_ = {"params": named, "mean_test_score": scores}
-        self.best_params_ = [named[point] for point in best] if self.per_label else named[best]
-        self.best_score_ = (
-            scores[best, np.arange(len(best))] if self.per_label else float(scores[best])
-        )
-        if not self.per_label and is_default(self.threshold):
-            self.threshold_ = self.estimator_.threshold_
+        if is_default(self.threshold):
+            self.threshold_ = self._own_thresholds()
+
+    def _choose(self, points: list[dict[str, Any]], scores: Array, measure: Measure) -> Array:
+        """Record the results, and return the points that some label chose."""
+        gains = scores if measure.greater_is_better else -scores
+        best = np.nan_to_num(gains, nan=-np.inf).argmax(axis=0)
+        self.cv_results_ = {"params": points, "mean_test_score": scores}
+        self.best_params_ = [points[point] for point in best] if self.per_label else points[best]
+        self.best_score_ = scores[best, range(len(best))] if self.per_label else float(scores[best])
+        of_label = np.broadcast_to(best, self.n_labels_)
+        winners, self.choices_ = np.unique(of_label, return_inverse=True)
+        return winners
+
+    def _own_thresholds(self) -> Any:
+        if len(self.estimators_) == 1:
+            return self.estimator_.threshold_
+        cuts = [np.broadcast_to(model.threshold_, self.n_labels_) for model in self.estimators_]
+        return np.array(cuts)[self.choices_, range(self.n_labels_)]
 
     def _prepare(self) -> Any:
         estimator = self._base

@@ -1,6 +1,7 @@
 """Building an estimator from short names, as the command line and `compare` give them."""
 
 from collections.abc import Mapping
+from copy import copy
 from typing import Any
 
 import manylabel
@@ -39,6 +40,8 @@ def make_estimator(
 
 def spell_out(estimator: Any, params: Mapping[str, Any]) -> dict[str, Any]:
     """``params`` under their full names: "C" becomes "estimator__C". The outermost one is meant."""
+    if "estimator" in params:  # Other names may be those of the new base.
+        estimator = copy(estimator).set_params(estimator=params["estimator"])
     known = sorted(estimator.get_params(), key=lambda name: -name.count("__"))
     full_name = {name.rpartition("__")[2]: name for name in known}
     return {

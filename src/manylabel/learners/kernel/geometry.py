@@ -1,6 +1,6 @@
 """Distances and inner products between rows.
 
-An RBF kernel is held as ``K - 1``, and a linear one is taken about the mean. Every model here has
+An RBF kernel is held as ``K - 1``, and a linear one is taken about a centre. Every model here has
 coefficients that sum to 0, so neither changes it, and float32 keeps the digits that matter even
 when gamma is small.
 """
@@ -11,12 +11,10 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from manylabel._core.checks import check_positive, subtract_centre
+from manylabel._core.checks import CHUNK_CELLS, check_positive, subtract_centre, typical_row
 from manylabel._core.errors import InputError
 from manylabel._core.storable import expect_array, storable
 from manylabel._core.types import Array, Matrix
-
-_CHUNK_CELLS = 2**22
 
 
 @storable
@@ -34,9 +32,7 @@ class Points:
     @classmethod
     def of(cls, X: Matrix) -> "Points":
         X = X.astype(np.float64, copy=False)
-        centre = np.asarray(X.mean(axis=0))
-        if sparse.issparse(X):  # Only a full column can be centred and stay as sparse.
-            centre *= np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]
+        centre = typical_row(X)
         return cls(subtract_centre(X, centre), centre)
 
     def __len__(self) -> int:
@@ -62,7 +58,7 @@ class Points:
         """``self.rows @ others.rows.T``, dense."""
         left, right = self.rows, others.rows
         if sparse.issparse(left) and sparse.issparse(right):
-            if left.shape[1] * right.shape[0] > 4 * _CHUNK_CELLS:
+            if left.shape[1] * right.shape[0] > 4 * CHUNK_CELLS:
                 return np.asarray((left @ right.T).toarray())
             right = right.toarray()  # Several times faster, where it is small enough.
         return np.ascontiguousarray(left @ right.T)
@@ -78,7 +74,7 @@ class Points:
     def among_themselves(self, *, distances: bool, dtype: type) -> Array:
         """All pairs' `distances` or `products`, built a few columns at a time."""
         table: Array = np.empty((len(self), len(self)), dtype)
-        step = max(1, _CHUNK_CELLS // len(self))
+        step = max(1, CHUNK_CELLS // len(self))
         for first in range(0, len(self), step):
             some = self.take(slice(first, first + step))
             table[:, first : first + step] = (
@@ -95,5 +91,9 @@ def resolve_gamma(gamma: float | str, X: Matrix) -> float:
     if gamma != "scale":
         return check_positive('gamma, unless "scale" or "auto",', gamma)
     X = X.astype(np.float64, copy=False)
-    variance = (X * X).mean() - X.mean() ** 2 if sparse.issparse(X) else X.var()
+    if not (n_cells := X.shape[0] * X.shape[1]):
+        return 1.0
+    stored = X.data if sparse.issparse(X) else X
+    mean = stored.sum() / n_cells
+    variance = (((stored - mean) ** 2).sum() + (n_cells - stored.size) * mean**2) / n_cells
     return float(1 / (X.shape[1] * variance)) if variance > 0 else 1.0

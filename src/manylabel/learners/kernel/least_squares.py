@@ -120,7 +120,8 @@ class _Shared:
         return cls(batch, points, points.among_themselves(distances=True, dtype=np.float64))
 
     def setting(self, learner: KernelLeastSquares) -> tuple[float, float]:
-        gamma = resolve_gamma(learner.gamma, check_numeric(self.batch.X))
+        X, weights = check_numeric(self.batch.X), self.batch.weights
+        gamma = resolve_gamma(learner.gamma, X if weights is None else X[np.flatnonzero(weights)])
         return check_positive("alpha", learner.alpha), gamma
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from manylabel._core.checks import subtract_centre
+from manylabel._core.checks import subtract_centre, typical_row
 from manylabel._core.types import Array
 from manylabel.learners.lanes import LANES, aligned_empty
 from manylabel.learners.linear.design import Design
@@ -37,15 +37,8 @@ class LinearJob:
         return not (extent <= _FLOAT32_EXTENT and 1e-10 <= cost <= 1e10)
 
     def centre(self, setting: Setting) -> Array:
-        """What is subtracted from X. In float64 it is a median, which no outlier moves."""
-        X, centre = self.batch.X, self.design.centre
-        if not self.needs_float64(setting):
-            return centre
-        full = np.flatnonzero(centre)
-        some = X[:: 1 + X.shape[0] // 256][:, full]
-        centre = np.zeros(len(centre))
-        centre[full] = np.median(some.toarray() if sparse.issparse(some) else some, axis=0)
-        return centre
+        """What is subtracted from X. A mean will not do where there may be outliers."""
+        return typical_row(self.batch.X) if self.needs_float64(setting) else self.design.centre
 
 
 def form_blocks(batch: Batch, problems: Array) -> list[Array]:

@@ -107,8 +107,8 @@ def find_direction(
 ) -> None:
     """Multiply the gradient by minus the estimated inverse Hessian.
 
-    The last of the ``n_steps`` steps are in a ring. Each loop over the columns both finishes one step's
-    update and starts the next one's.
+    The last of the ``n_steps`` steps are in a ring. Each loop over the columns both finishes one
+    step's update and starts the next one's.
     """
     intercept, memory = len(weights) - 1, len(steps)
     first = max(n_steps - memory, 0)
