@@ -150,7 +150,7 @@ def test_a_grids_order_does_not_matter_with_unknown_labels():
     )
 
 
-@pytest.mark.parametrize("learner", [ml.Logistic(), ml.KernelSVM(gamma=0.2, tol=1e-7)], ids=repr)
+@pytest.mark.parametrize("learner", [ml.Logistic(), ml.KernelSVM()], ids=repr)
 def test_a_learner_alone_passes_scikit_learns_checks(learner):
     single_precision = dict.fromkeys(
         [f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse")],

@@ -28,6 +28,8 @@ _CONVERGED, _PAUSED = -1, -2  # Any other outcome is a row that the cache must l
 _BARRED = 1e30
 _CELLS_PER_CALL = 2**28  # About a tenth of a second, after which Ctrl-C gets its turn.
 _MAX_STEPS = 10**7
+# So many times, float32 may see convergence that float64 does not. Then it can do no better.
+_MAX_REFINEMENTS = 20
 
 
 def solve_path(
@@ -45,18 +47,17 @@ def solve_path(
     state = coefficients, costs, gradient, diagonal, up_bar, down_bar, steps
     for C, tolerance in path:
         _raise_costs(signed_weights, C, C / last_C, costs, coefficients, fitted)
-        steps[0], last_C = 0, C
+        steps[0], refinements, last_C = 0, 0, C
         while True:  # Every round starts from float64 margins, so rounding cannot build up.
             intercept, violation = _restart(fitted, coefficients, costs, gradient, up_bar, down_bar)
-            if violation < tolerance or steps[0] >= _MAX_STEPS:
+            if violation < tolerance or steps[0] >= _MAX_STEPS or refinements > _MAX_REFINEMENTS:
                 break
-            before, pause_at = steps[0], steps[0] + max(_CELLS_PER_CALL // n_rows, n_rows)
+            pause_at = steps[0] + max(_CELLS_PER_CALL // n_rows, n_rows)
             while (
                 wanted := _iterate(gram.matrix, gram.slot_of_row, *state, pause_at, 0.9 * tolerance)
             ) >= 0:
                 gram.load(wanted)
-            if steps[0] == before:
-                break
+            refinements += wanted == _CONVERGED
             fitted = gram.times(coefficients)
         yield coefficients, intercept, violation < tolerance
 
