@@ -226,6 +226,8 @@ def test_explain_shows_rows_or_the_model(cli, model):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
+        ("train TICKETS -o out.xlsx", "Give a name such as out.model"),
+        ("evaluate MODEL TICKETS --report out.csv", "Give a name such as out.html"),
         ("train TICKETS -o out --method eec", "Did you mean 'ecc'"),
         ("train TICKETS -o out --method br --effort quick", "--effort is for"),
         ("train TICKETS -o out --set C=3", "To set 'C', give --method"),

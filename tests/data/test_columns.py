@@ -146,6 +146,8 @@ def test_ids_are_exact_and_no_features(read, name, cells, is_id):
 def test_a_second_id_is_left_out_aloud(read):
     with pytest.warns(ManylabelWarning, match="'id' is the id. 'uuid' only identifies rows too"):
         assert read("uuid,id,n,tags\nk,1,1,a\nl,2,1,a\n").feature_names == ["n"]
+    with pytest.warns(ManylabelWarning, match="'ref' is the id. 'id' only identifies rows too"):
+        assert read("ref,id,n,tags\nk,1,1,a\nl,2,1,a\n", id="ref").feature_names == ["n"]
 
 
 @pytest.mark.parametrize(

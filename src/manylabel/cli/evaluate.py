@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from manylabel._core.errors import InputError
-from manylabel.cli.files import check_output
+from manylabel.cli.files import check_not_data, check_output
 from manylabel.cli.options import IdOption, JobsOption, JsonOption, LabelsOption, SeedOption
 from manylabel.cli.output import print_json, print_table, say
 from manylabel.cli.reading import Reading, with_reading_options
@@ -43,6 +43,7 @@ def evaluate(
 
     if report is not None:
         check_output(report, model, data)
+        check_not_data(report, "a web page", ".html")
     tagger = load_tagger(model, jobs)
     with warnings.catch_warnings():  # The assessment names these, and says what they cost.
         warnings.filterwarnings("ignore", ".*labels were not in the training data")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from manylabel._core.errors import InputError, list_names
-from manylabel.cli.files import check_output
+from manylabel.cli.files import check_not_data, check_output
 from manylabel.cli.options import (
     IdOption,
     JobsOption,
@@ -110,6 +110,7 @@ def train(
     """Learn to tag from examples, and write the model to a file."""
     started = time.perf_counter()
     check_output(output, data)
+    check_not_data(output, "a model", ".model")
     method = (method or ("br" if learner else "auto")).lower()
     params = dict(map(_parse_setting, settings or ()))
     if effort is not None and method != "auto":
@@ -183,7 +184,7 @@ def _introduce(dataset: "Dataset", path: Path, *, keeps_hierarchy: bool) -> None
         f"with {count(len(dataset.label_names), 'tag')}."
     )
     if untagged := int((dataset.Y.sum(axis=1) == 0).sum()):
-        say(f"The model will learn from {count(untagged, 'row')} without tags to give none.")
+        say(f"No tag is given in {count(untagged, 'row')}, so rows like them will get none.")
     examples = zip(dataset.label_names, (dataset.Y == 1).sum(axis=0), strict=True)
     if rare := [name for name, rows in examples if rows < FEW_EXAMPLES]:
         say(f"These have under {FEW_EXAMPLES} examples, too few to learn well: {list_names(rare)}.")

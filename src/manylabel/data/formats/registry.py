@@ -77,6 +77,10 @@ def format_to_read(source: Source, name: str | None) -> Format:
     return FORMATS["csv"]
 
 
+def has_data_suffix(path: FilePath) -> bool:
+    return split_name(path)[1] in {*_BY_SUFFIX, ".xls", ".ods", ".json", ".txt"}
+
+
 def format_to_write(path: FilePath, name: str | None) -> Format:
     if name is not None:
         return FORMATS[check_choice("format", name, FORMATS)]

@@ -52,7 +52,7 @@ def assign_roles(table: Table, request: Request) -> Roles:
         raise table.source.error(f"{name!r} cannot be a label and also an id or a feature.")
     taken = labels | {*text, *features}
     free = [column for column in range(len(table.names)) if column not in taken]
-    ids = [named_id] if named_id is not None else columns.ids(free, like)
+    ids = columns.ids(free, like, named_id)
     roles.id, roles.text = next(iter(ids), None), text
     left_out = labels | set(ids)
     roles.features = features or [at for at in range(len(table.names)) if at not in left_out]
@@ -176,14 +176,19 @@ class _Columns:
             )
         return self._as_labels(found, None)
 
-    def ids(self, free: list[int], like: Schema | None) -> list[int]:
+    def ids(self, free: list[int], like: Schema | None, named: int | None) -> list[int]:
         """The id column, followed by any other that only identifies rows."""
-        for name in (like and like.id_name, self.table.id_name):
+        if named is not None and (like or self.table.is_declared):
+            return [named]
+        for name in (like and like.id_name, self.table.id_name) if named is None else ():
             if (position := self.find(name or None)) is not None and position in free:
                 return [position]
-        found = guesses.guess_id_columns(self.table, free)
-        if not like and len(found) == len(free) and not self.table.is_declared:
+        found = guesses.guess_id_columns(self.table, [at for at in free if at != named])
+        is_all = not like and len(found) == len(free) and not self.table.is_declared
+        if is_all or named is not None:  # Then the look of its cells is not reason enough.
             found = [at for at in found if guesses.has_id_name(self.table, at)]
+        if named is not None:
+            found.insert(0, named)
         if not like and (others := list_names(self.names[at] for at in found[1:])):
             self.table.source.warn(
                 f"{self.names[found[0]]!r} is the id. {others} only identifies rows too, and was "
