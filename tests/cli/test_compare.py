@@ -70,3 +70,18 @@ def test_a_run_in_which_nothing_finishes_is_an_error(cli, tmp_path, monkeypatch)
     assert run.returncode == 2
     assert "No cell finished" in run.stderr
     assert set(pd.read_csv(tmp_path / "results.csv")["status"]) == {"failed"}
+
+
+def test_a_public_dataset_by_name_keeps_its_split(cli, data_dir, tmp_path):
+    ran = cli("compare", "Yeast", "--methods", "br", "--scaling", "none", "-o", tmp_path, "--json")
+    assert json.loads(ran.stdout)["means"]["yeast"]["br"] == pytest.approx(0.6339, abs=0.003)
+    assert "public dataset" in cli("compare", "yeest", "-o", tmp_path).stderr
+
+
+def test_reading_options_reach_the_reader(cli, tmp_path):
+    path = tmp_path / "rows.csv"
+    path.write_text("x,tags\n" + "".join(f"{n},{'ab'[n % 2]}+c\n" for n in range(20)))
+    options = "--methods", "br", "--tag-separator", "+", "--jobs", 1, "--json"
+    ran = cli("compare", path, "-o", tmp_path / "study", *options)
+    # With c as a tag of its own, and always right, at least half of the true tags are found.
+    assert all(row["recall_micro"] >= 0.5 for row in json.loads(ran.stdout)["results"])

@@ -15,6 +15,7 @@ from manylabel.cli.options import (
     TextOption,
 )
 from manylabel.cli.output import print_json, say
+from manylabel.cli.reading import Reading, with_reading_options
 from manylabel.cli.studies import (
     CellJobsOption,
     FolderOption,
@@ -27,11 +28,12 @@ if TYPE_CHECKING:
     from manylabel.study.result import Comparison
 
 
+@with_reading_options
 def compare(
     data: Annotated[
         list[Path],
         typer.Argument(
-            help="Data files, or folders that each hold a training and a test file.",
+            help="Data files, folders with a training and a test file, or public datasets by name.",
             show_default=False,
         ),
     ],
@@ -75,6 +77,8 @@ def compare(
     jobs: CellJobsOption = -1,
     scheduler: SchedulerOption = None,
     as_json: JsonOption = False,
+    *,
+    reading: Reading,
 ) -> None:
     """Compare methods over datasets, and write tables, significance tests and figures."""
     from manylabel._core.cluster import use_scheduler
@@ -90,7 +94,7 @@ def compare(
     with use_scheduler(scheduler):
         result = comparison.compare(
             estimators,
-            load_sources(data, labels=labels, id=id_column, text=text),
+            load_sources(data, labels=labels, id=id_column, text=text, **reading),
             protocol=protocol,
             n_folds=folds,
             test_size=test_size,

@@ -8,8 +8,8 @@ LabelsOption = Annotated[
     str | None,
     typer.Option(
         "--labels",
-        help="The tag column; a list or pattern of 0/1 columns; a count of first columns "
-        "(negative: last); or a MULAN XML file. Found by itself where evident.",
+        help="The columns of tags, or of 0 and 1, by name, list or pattern; a count of first "
+        "columns (negative: last); or a MULAN XML file. Found by itself where evident.",
     ),
 ]
 IdOption = Annotated[

@@ -56,8 +56,9 @@ def compare(
         The first is the baseline. An estimator with ``cv="validation"`` is tuned on each
         dataset's own validation set; no other estimator sees those rows.
     datasets : list, or dict from names
-        Each is a `Dataset`, a file, a folder of training and test files, the result of
-        `generate`, or a tuple ``(train, test)`` or ``(train, validation, test)``.
+        Each is a `Dataset`, a file, a folder of training and test files, a name that
+        `fetch_dataset` knows, the result of `generate`, or a tuple ``(train, test)`` or
+        ``(train, validation, test)``.
     protocol : {"auto", "given", "holdout", "kfold", "5x2"}
         "given" is the dataset's own split; the others pool its rows first. "auto" is "given"
         where there is a split, and "kfold" elsewhere.

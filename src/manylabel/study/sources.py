@@ -12,7 +12,9 @@ import pandas as pd
 from scipy import sparse
 
 from manylabel._core.errors import InputError, list_names
+from manylabel.data.catalogue import catalogue
 from manylabel.data.dataset import Dataset, concatenate
+from manylabel.data.fetch import fetch_files
 from manylabel.data.io import read_dataset
 
 _ROLES = {"train": "train|training", "validation": "validation|valid|val|dev", "test": "test"}
@@ -47,6 +49,13 @@ def _load(given: Any, reading: dict[str, Any]) -> Source:
     if isinstance(given, str | PathLike) and Path(given).is_dir():
         folder = Path(given)
         return replace(_load(_files_in(folder), reading), name=folder.resolve().name)
+    if isinstance(given, str | PathLike) and not Path(given).exists():
+        if entry := catalogue().get(str(given).lower()):
+            paths = fetch_files(entry, entry.parts, None)
+            return replace(_load([paths[part] for part in entry.parts], {}), name=entry.name)
+        raise InputError(
+            f"{given} is neither a file, a folder nor a public dataset. See `manylabel fetch`."
+        )
     if hasattr(given, "train") and hasattr(given, "test"):
         given = [getattr(given, role) for role in _ROLES if hasattr(given, role)]
     parts: list[Any] = list(given) if isinstance(given, tuple | list) else [given]
