@@ -16,22 +16,18 @@ def data_dir() -> Path:
     return Path(os.environ["MANYLABEL_DATA"])
 
 
-def best_time(
-    work: Callable[[], object],
-    *,
-    budget: float = 1.0,
-    clock: Callable[[], float] = time.process_time,
-) -> float:
+def best_time(work: Callable[[], object], *, budget: float = 1.0) -> float:
     """The least time of up to 7 runs with one BLAS thread, stopping once ``budget`` is spent.
 
-    The default clock is processor time: on one thread it equals the wait, and it is steadier.
+    A run takes the lesser of its wait and its processor time, so that no one is charged for
+    other processes, or for a helper thread.
     """
     times: list[float] = []
     with threadpool_limits(1):
         while len(times) < 7 and (not times or sum(times) < budget):
-            start = clock()
+            wall, processor = time.perf_counter(), time.process_time()
             work()
-            times.append(clock() - start)
+            times.append(min(time.perf_counter() - wall, time.process_time() - processor))
     return min(times)
 
 

@@ -1,7 +1,7 @@
 """Other libraries' binary relevance, at C = 1 and their own default tolerances.
 
 Each function takes X and Y, prepares them as its library wants, and returns the work to time.
-That returns weights of shape (n_features + 1, n_labels), intercept last, if the library shows them.
+That returns a function for the weights, of shape (n_features + 1, n_labels), intercept last.
 """
 
 import tempfile
@@ -12,18 +12,21 @@ from typing import Any
 import numpy as np
 from libmultilabel.linear import train_1vsrest
 from napkinxc.models import BR
-from scipy import sparse
+from scipy import sparse, special
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
-Fit = Callable[[], np.ndarray | None]
+Weights = Callable[[], np.ndarray]
+Fit = Callable[[], Weights]
+
+_SCRATCH = tempfile.TemporaryDirectory()  # napkinXC keeps a model on disk.
 
 
 def _scikit_learn(estimator: Any, X: Any, Y: np.ndarray) -> Fit:
-    def fit() -> np.ndarray:
+    def fit() -> Weights:
         models = [clone(estimator).fit(X, y) for y in Y.T]
-        return np.column_stack([np.append(m.coef_, m.intercept_) for m in models])
+        return lambda: np.column_stack([np.append(m.coef_, m.intercept_) for m in models])
 
     return fit
 
@@ -31,9 +34,9 @@ def _scikit_learn(estimator: Any, X: Any, Y: np.ndarray) -> Fit:
 def _libmultilabel(solver: int, X: Any, Y: np.ndarray) -> Fit:
     X, Y = sparse.csr_matrix(X, dtype=float), sparse.csr_matrix(Y)
 
-    def fit() -> np.ndarray:
+    def fit() -> Weights:
         model = train_1vsrest(Y, X, False, f"-s {solver} -c 1 -B 1 -m 1 -q", verbose=False)
-        return np.asarray(model.weights)
+        return lambda: np.asarray(model.weights)
 
     return fit
 
@@ -41,12 +44,24 @@ def _libmultilabel(solver: int, X: Any, Y: np.ndarray) -> Fit:
 def _napkinxc(solver: str, X: Any, Y: np.ndarray) -> Fit:
     X, sets = sparse.csr_matrix(X, dtype=np.float32), [np.flatnonzero(y).tolist() for y in Y]
 
-    def fit() -> None:
+    def fit() -> Weights:
         options = {"liblinear_solver": solver, "liblinear_c": 1, "weights_threshold": 0}
-        with tempfile.TemporaryDirectory() as folder:
-            BR(folder, norm=False, threads=1, verbose=0, **options).fit(X, sets)
+        folder = tempfile.mkdtemp(dir=_SCRATCH.name)
+        model = BR(folder, norm=False, threads=1, verbose=0, **options)
+        model.fit(X, sets)
+        return lambda: _probe_weights(model, X.shape[1], Y.shape[1], hinge="SVC" in solver)
 
     return fit
+
+
+def _probe_weights(model: BR, n_features: int, n_labels: int, hinge: bool) -> np.ndarray:
+    """napkinXC shows no weights, so read them off its probabilities for one feature at a time."""
+    size = 1 / 16  # Its probability for the hinge is flat past a margin of 1.
+    probes = sparse.csr_matrix(size * sparse.eye(n_features + 1, n_features), dtype=np.float32)
+    chances = np.array([sorted(row) for row in model.predict_proba(probes, n_labels)])[..., 1]
+    assert chances.max() < 1
+    margins = 1 - np.sqrt(-np.log(chances)) if hinge else special.logit(chances)
+    return np.vstack([(margins[:-1] - margins[-1]) / size, margins[-1]])
 
 
 LOGISTIC = {

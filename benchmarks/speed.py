@@ -3,11 +3,13 @@
 python -m benchmarks.speed [DATASET ...]
 """
 
+import os
 import subprocess
 import sys
 import tempfile
 import time
 import warnings
+from collections import deque
 from typing import Any
 
 import numpy as np
@@ -31,43 +33,43 @@ for seed in range(10):
 """
 
 
-def timed(work: Any, budget: float = 1.0) -> tuple[float, Any]:
-    results = []
-    return best_time(lambda: results.append(work()), budget=budget), results[-1]
+def timed(work: Any, budget: float = 3.0) -> tuple[float, Any]:
+    latest = deque(maxlen=1)
+    return best_time(lambda: latest.append(work()), budget=budget), latest[0]
+
+
+def fastest_peer(task: Task, hinge: bool) -> tuple[float, linear_peers.Weights, str]:
+    """Every peer runs on a few labels, and those that come within twice the best run on all."""
+    peers = linear_peers.SQUARED_HINGE if hinge else linear_peers.LOGISTIC
+    few = task.Y[:, np.linspace(0, task.Y.shape[1] - 1, 4).astype(int)]
+    trials = {name: timed(peer(task.X, few), 0)[0] for name, peer in peers.items()}
+    close = [name for name in peers if trials[name] <= 2 * min(trials.values())]
+    runs = [(*timed(peers[name](task.X, task.Y)), name) for name in close]
+    return min(runs, key=lambda run: run[0])
 
 
 def relevance(task: Task, hinge: bool) -> dict[str, Any]:
-    """Our time, the fastest peer's, and how far the peers' objectives lie above ours."""
-    method = ml.BinaryRelevance(ml.LinearSVM() if hinge else ml.Logistic())
-    ours, model = timed(lambda: method.fit(task.X, task.Y))
-    # Every peer runs on a few labels, and those that come within twice the best run on all.
-    peers = linear_peers.SQUARED_HINGE if hinge else linear_peers.LOGISTIC
-    few = np.linspace(0, task.Y.shape[1] - 1, 4).astype(int)
-    trials = {name: timed(peer(task.X, task.Y[:, few]), 0) for name, peer in peers.items()}
-    least = min(seconds for seconds, _ in trials.values())
-    close = [name for name in peers if trials[name][0] <= 2 * least]
-    times = {name: timed(peers[name](task.X, task.Y))[0] for name in close}
-    fastest = min(times, key=times.get)
+    """Our time at the default tolerance and at the peer's objective, and the fastest peer's."""
+    peer, peer_weights, name = fastest_peer(task, hinge)
+    theirs = linear_peers.objectives(peer_weights(), task.X, task.Y, hinge).sum()
 
-    def objective(weights: np.ndarray) -> float:
-        return linear_peers.objectives(weights, task.X, task.Y[:, few], hinge).sum()
+    def fit(budget: float = 3.0, **options: float) -> tuple[float, float]:
+        """The time, and the share by which the peer's objective lies above ours."""
+        method = ml.BinaryRelevance((ml.LinearSVM if hinge else ml.Logistic)(**options))
+        seconds, model = timed(lambda: method.fit(task.X, task.Y), budget)
+        weights = np.vstack([model.coef_.T, model.intercept_])
+        return seconds, theirs / linear_peers.objectives(weights, task.X, task.Y, hinge).sum() - 1
 
-    shown = [trial for trial in trials.values() if trial[1] is not None]
-    theirs = objective(min(shown, key=lambda trial: trial[0])[1])
-
-    def excess(fitted: Any) -> float:
-        return theirs / objective(np.vstack([fitted.coef_.T, fitted.intercept_])[:, few]) - 1
-
-    result = {"ours": ours, "peer": times[fastest], "name": fastest, "excess": excess(model)}
-    for tolerance in 10.0 ** np.arange(0, -9, -1):  # The loosest that is no worse than the peer.
-        if excess(method.set_params(estimator__tol=tolerance).fit(task.X, task.Y[:, few])) >= 0:
-            break
-    return result | {"matched": timed(lambda: method.fit(task.X, task.Y))[0]}
+    loosest = next(tol for tol in 10.0 ** np.arange(0, -9, -1) if fit(0, tol=tol)[1] >= 0)
+    (ours, excess), (matched, _) = fit(), fit(tol=loosest)
+    return {"ours": ours, "matched": matched, "peer": peer, "name": name, "excess": excess}
 
 
 def chains(task: Task, one_row: bool) -> dict[str, float]:
     """Ten chains against ten times one of scikit-learn's."""
-    fit, model = timed(lambda: ml.EnsembleOfChains(random_state=0).fit(task.X, task.Y))
+    model = ml.EnsembleOfChains(random_state=0)
+    model.fit(task.X[:50], task.Y[:50]).predict(task.X[:50])  # Compiles, on a first run.
+    fit = timed(lambda: model.fit(task.X, task.Y))[0]
     peer = ClassifierChain(LogisticRegression(max_iter=1000), order=model.orders_[0])
     result = {"seconds": fit, "fit": 10 * timed(lambda: peer.fit(task.X, task.Y))[0] / fit}
     for name, rows in {"predict": task.test_X, "one row": task.test_X[:1]}.items():
@@ -79,7 +81,9 @@ def chains(task: Task, one_row: bool) -> dict[str, float]:
 
 def wait_for(*command: Any) -> float:
     start = time.perf_counter()
-    subprocess.run([sys.executable, *map(str, command)], check=True, capture_output=True)
+    one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    arguments = [sys.executable, *map(str, command)]
+    subprocess.run(arguments, check=True, capture_output=True, env=one_thread)
     return time.perf_counter() - start
 
 
@@ -88,23 +92,12 @@ def on_bibtex() -> list[list[Any]]:
     rows = []
     for name, kind in {"BR": ml.BinaryRelevance, "ECC": ml.EnsembleOfChains}.items():
         one, two = (
-            best_time(lambda m=method: m.fit(task.X, task.Y), budget=5, clock=time.perf_counter)
+            best_time(lambda m=method: m.fit(task.X, task.Y), budget=5)
             for method in (kind(random_state=0), kind(random_state=0, n_jobs=2))
         )
         rows.append([f"{name} fit, two threads against one", one / two])
     with tempfile.TemporaryDirectory() as folder:
-        train = (
-            "-m",
-            "manylabel",
-            "train",
-            path,
-            "--method",
-            "ecc",
-            "--jobs",
-            1,
-            "-o",
-            f"{folder}/m",
-        )
+        train = "-m", "manylabel", "train", path, "--method=ecc", "--jobs=1", "-o", f"{folder}/m"
         ours = min(wait_for(*train) for _ in range(2))
     name = f"the whole `train --method ecc` process ({ours:.1f} s) against a script"
     return [*rows, [name, wait_for("-c", PEER_SCRIPT, path) / ours]]

@@ -145,6 +145,22 @@ def store(_: Any, array: Any, position: Any, vector: Any) -> Any:
 
 
 @_intrinsic
+def prefetch(_: Any, array: Any, position: Any) -> Any:
+    """Ask the processor to bring into its cache what `load` will read."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, values), cgutils.voidptr_t)
+        for_reading, keep, as_data = (ir.IntType(32)(flag) for flag in (0, 3, 1))
+        arguments = [address, for_reading, keep, as_data]
+        kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch"), arguments
+        )
+
+    return (types.void(array, position), generate) if _holds_lanes(array) else None
+
+
+@_intrinsic
 def splat(_: Any, number: Any) -> Any:
     """``number`` in every lane."""
     return _elementwise(lambda builder, vector: vector, number)

@@ -15,7 +15,7 @@ from manylabel.learners.linear.design import Design
 from manylabel.learners.linear.line_search import ACTIVE, CURVATURE_SUM, GAP, N_TOTALS
 
 # The share of the Hessian's diagonal in the preconditioner. All of it over-corrects.
-_DAMPING = 0.1
+_DAMPING = 0.05
 _REFRESH_AT = frozenset({6, 16, 40, 80, 160, 320, 640})
 _MAX_ITERATIONS = 1500
 _PATIENCE = 150
@@ -45,7 +45,7 @@ class BlockSolver:
         self.weights, self.direction, self.gradient, self.product = by_column[:4]
         self.mean, self.inverse = by_column[4:]
         # A longer history saves passes over X, but is not free where columns are short.
-        self.memory = int(np.clip(design.n_cells / n_weights / 16, 2, 10))
+        self.memory = int(np.clip(design.n_cells / n_weights / 8, 2, 20))
         self.steps, self.changes = aligned_zeros(2, self.memory, n_weights, LANES)
         self.inverse_bends, self.factors = aligned_zeros(2, self.memory, LANES)
         self.totals = aligned_zeros(N_TOTALS, LANES)
