@@ -168,6 +168,9 @@ def test_a_wide_model_is_pruned_and_sparse(monkeypatch):
     effects = abs(whole.coef_) * X.max(axis=0).toarray()
     assert_allclose(pruned.coef_.toarray(), whole.coef_ * (effects >= 0.01))
     assert_allclose(pruned.predict_proba(X), whole.predict_proba(X), atol=0.01)
+    margins = X @ pruned.coef_.toarray().T + pruned.intercept_
+    for features in X, X.toarray():
+        assert_allclose(pruned.decision_function(features), margins, atol=1e-5)
     assert not sparse.issparse(fit(X, Y, prune=0).coef_)
 
 

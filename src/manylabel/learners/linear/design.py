@@ -1,6 +1,7 @@
 """X and a chain's labels, laid out once for the lanes and shared by every thread."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -13,8 +14,7 @@ from manylabel.learners.linear import products
 _SPARSE_DENSITY = 0.15
 
 
-@dataclass(frozen=True)
-class PackedRows:
+class PackedRows(NamedTuple):
     """A CSR matrix in the types that the kernels take."""
 
     starts: Array
@@ -75,20 +75,15 @@ class Design:
         """``out = design @ weights``."""
         if self.dense is not None:
             products.multiply_dense(self.dense, weights, out)
-        if (packed := self.packed) is not None:
-            add = self.dense is not None
-            products.multiply_sparse(
-                packed.starts, packed.columns, packed.values, weights, out, add
-            )
+        if self.packed is not None:
+            products.multiply_sparse(*self.packed, weights, out, self.dense is not None)
 
     def add_transposed(self, by_row: Array, out: Array) -> None:
         """``out += design.T @ by_row``."""
         if self.dense is not None:
             products.add_transposed_dense(self.dense, by_row, out)
-        if (packed := self.packed) is not None:
-            products.add_transposed_sparse(
-                packed.starts, packed.columns, packed.values, by_row, out
-            )
+        if self.packed is not None:
+            products.add_transposed_sparse(*self.packed, by_row, out)
 
     def add_transposed_squares(self, by_row: Array, out: Array) -> None:
         """``out += (design ** 2).T @ by_row``, squaring a few rows at a time."""
@@ -148,7 +143,7 @@ def _lay_out_dense(X: Array, links: Sparse | None) -> Design:
     packed = None
     if links is not None:
         packed = PackedRows.of(links)
-        packed = replace(packed, columns=packed.columns + np.uint32(n_features))
+        packed = packed._replace(columns=packed.columns + np.uint32(n_features))
     extents = np.maximum(-dense.min(axis=0), dense.max(axis=0))
     rows, features = np.arange(n_samples), np.arange(n_features)
     return Design(dense, packed, rows, features, centre, np.zeros(n_features), variance, extents)

@@ -53,6 +53,27 @@ def add_transposed_sparse(
 
 
 @kernel
+def multiply_pruned(
+    starts: Array,
+    columns: Array,
+    values: Array,
+    weight_starts: Array,
+    problems: Array,
+    weights: Array,
+    out: Array,
+) -> None:
+    """``out = X @ weights`` for sparse weights. SciPy takes two passes, for a sparse result."""
+    for row in range(len(out)):
+        scores = out[row]
+        for problem in range(len(scores)):
+            scores[problem] = 0
+        for cell in range(starts[row], starts[row + 1]):
+            column, value = columns[cell], values[cell]
+            for kept in range(weight_starts[column], weight_starts[column + 1]):
+                scores[problems[kept]] += value * weights[kept]
+
+
+@kernel
 def multiply_dense(X: Array, weights: Array, out: Array) -> None:
     """``out = X @ weights``. Four rows share each load of the weights."""
     n_blocks, last = weights.shape[1] // LANES, len(X) - 1

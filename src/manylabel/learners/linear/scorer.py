@@ -52,6 +52,11 @@ class LinearScorer(Scorer):
         return bool(dense and weights.dtype == np.float32 and weights.shape[1] % LANES == 0)
 
     @cached_property
+    def _pruned(self) -> PackedRows | None:
+        fits = sparse.issparse(self.weights) and self.weights.dtype == np.float32
+        return PackedRows.of(self.weights) if fits else None
+
+    @cached_property
     def _is_centred(self) -> bool:
         return bool(self.centre.any())
 
@@ -62,7 +67,7 @@ class LinearScorer(Scorer):
     def scores(self, X: Matrix) -> Array:
         X = check_numeric(X, n_features=len(self.centre))
         with np.errstate(over="ignore", invalid="ignore"):
-            scores = self._multiply_in_lanes(X) if self._fits_lanes else None
+            scores = self._multiply_in_float32(X)
             if scores is None or not np.isfinite(scores.sum()):  # float32 may have overflowed.
                 scores = subtract_centre(X, self.centre) @ self.weights
                 scores = scores.toarray() if sparse.issparse(scores) else scores
@@ -71,14 +76,21 @@ class LinearScorer(Scorer):
         intercepts = self.intercepts.astype(scores.dtype)
         return np.asarray(np.add(scores[:, : self.n_problems], intercepts, order="C"))
 
-    def _multiply_in_lanes(self, X: Matrix) -> Array:
-        scores, weights = aligned_empty(X.shape[0], self.weights.shape[1]), self.weights
-        if sparse.issparse(X):
-            rows = PackedRows.of(subtract_centre(X, self.centre) if self._is_centred else X)
-            products.multiply_sparse(rows.starts, rows.columns, rows.values, weights, scores, False)
-        else:
+    def _multiply_in_float32(self, X: Matrix) -> Array | None:
+        """``(X - centre) @ weights``, if there is a kernel for their kinds."""
+        weights, pruned = self.weights, self._pruned if sparse.issparse(X) else None
+        if not (self._fits_lanes or pruned):
+            return None
+        scores = aligned_empty(X.shape[0], weights.shape[1])
+        if not sparse.issparse(X):
             centred = np.subtract(X, self.centre, out=aligned_empty(*X.shape), casting="same_kind")
             products.multiply_dense(centred, weights, scores)
+            return scores
+        rows = PackedRows.of(subtract_centre(X, self.centre) if self._is_centred else X)
+        if pruned:
+            products.multiply_pruned(*rows, *pruned, scores)
+        else:
+            products.multiply_sparse(*rows, weights, scores, False)
         return scores
 
     def start_chains(self, X: Matrix, n_labels: int) -> Iterator[ChainState]:
