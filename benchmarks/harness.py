@@ -20,7 +20,7 @@ def best_time(work: Callable[[], object], *, budget: float = 1.0) -> float:
     """The least time of up to 7 runs with one BLAS thread, stopping once ``budget`` is spent.
 
     A run takes the lesser of its wait and its processor time, so that no one is charged for
-    other processes, or for a helper thread.
+    other processes.
     """
     times: list[float] = []
     with threadpool_limits(1):

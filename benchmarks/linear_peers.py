@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Callable
 from functools import partial
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from libmultilabel.linear import train_1vsrest
@@ -35,7 +36,8 @@ def _libmultilabel(solver: int, X: Any, Y: np.ndarray) -> Fit:
     X, Y = sparse.csr_matrix(X, dtype=float), sparse.csr_matrix(Y)
 
     def fit() -> Weights:
-        model = train_1vsrest(Y, X, False, f"-s {solver} -c 1 -B 1 -m 1 -q", verbose=False)
+        with mock.patch("psutil.cpu_count", return_value=1):  # It ignores -m for its own threads.
+            model = train_1vsrest(Y, X, False, f"-s {solver} -c 1 -B 1 -m 1 -q", verbose=False)
         return lambda: np.asarray(model.weights)
 
     return fit
@@ -56,10 +58,10 @@ def _napkinxc(solver: str, X: Any, Y: np.ndarray) -> Fit:
 
 def _probe_weights(model: BR, n_features: int, n_labels: int, hinge: bool) -> np.ndarray:
     """napkinXC shows no weights, so read them off its probabilities for one feature at a time."""
-    size = 1 / 16  # Its probability for the hinge is flat past a margin of 1.
+    size = 1 / 16
     probes = sparse.csr_matrix(size * sparse.eye(n_features + 1, n_features), dtype=np.float32)
     chances = np.array([sorted(row) for row in model.predict_proba(probes, n_labels)])[..., 1]
-    assert chances.max() < 1
+    chances[chances == 1] = np.nan  # For the hinge, it is flat past a margin of 1.
     margins = 1 - np.sqrt(-np.log(chances)) if hinge else special.logit(chances)
     return np.vstack([(margins[:-1] - margins[-1]) / size, margins[-1]])
 

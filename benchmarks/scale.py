@@ -6,7 +6,6 @@ python -m benchmarks.scale [real] [growth] [pruning] [million]
 import multiprocessing
 import resource
 import sys
-import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
@@ -16,7 +15,7 @@ from scipy import sparse
 
 import manylabel as ml
 from benchmarks.datasets import load
-from benchmarks.harness import print_table
+from benchmarks.harness import best_time, print_table
 
 
 def made_up(n_samples: int, n_features: int, n_labels: int) -> tuple[Any, Any]:
@@ -45,12 +44,10 @@ def peak_gigabytes() -> float:
 
 
 def measure(method: Any, make_data: Callable[..., Any], *arguments: Any) -> tuple[float, float]:
-    """The processor time of a fit, and the peak memory of the whole process, data included."""
+    """The time of a fit, and the peak memory of the whole process, data included."""
     X, Y = make_data(*arguments)
     method.fit(X[:50], Y[:50])
-    start = time.process_time()
-    method.fit(X, Y)
-    seconds = time.process_time() - start
+    seconds = best_time(lambda: method.fit(X, Y), budget=5)
     method.predict(X[:2000], sparse=True)
     return seconds, peak_gigabytes()
 

@@ -39,26 +39,29 @@ def timed(work: Any, budget: float = 3.0) -> tuple[float, Any]:
 
 
 def fastest_peer(task: Task, hinge: bool) -> tuple[float, linear_peers.Weights, str]:
-    """Every peer runs on a few labels, and those that come within twice the best run on all."""
+    """Two heats on some of the labels weed out the slow peers, and the rest run on all."""
     peers = linear_peers.SQUARED_HINGE if hinge else linear_peers.LOGISTIC
-    few = task.Y[:, np.linspace(0, task.Y.shape[1] - 1, 4).astype(int)]
-    trials = {name: timed(peer(task.X, few), 0)[0] for name, peer in peers.items()}
-    close = [name for name in peers if trials[name] <= 2 * min(trials.values())]
-    runs = [(*timed(peers[name](task.X, task.Y)), name) for name in close]
+    for n_labels, slack in (2, 3), (12, 1.5):
+        some = task.Y[:, np.linspace(0, task.Y.shape[1] - 1, n_labels).astype(int)]
+        times = {name: timed(peer(task.X, some), 0.5)[0] for name, peer in peers.items()}
+        peers = {name: peers[name] for name in peers if times[name] <= slack * min(times.values())}
+    runs = [(*timed(peer(task.X, task.Y)), name) for name, peer in peers.items()]
     return min(runs, key=lambda run: run[0])
 
 
 def relevance(task: Task, hinge: bool) -> dict[str, Any]:
     """Our time at the default tolerance and at the peer's objective, and the fastest peer's."""
     peer, peer_weights, name = fastest_peer(task, hinge)
-    theirs = linear_peers.objectives(peer_weights(), task.X, task.Y, hinge).sum()
+    theirs = linear_peers.objectives(peer_weights(), task.X, task.Y, hinge)
+    known = np.isfinite(theirs)
 
     def fit(budget: float = 3.0, **options: float) -> tuple[float, float]:
         """The time, and the share by which the peer's objective lies above ours."""
         method = ml.BinaryRelevance((ml.LinearSVM if hinge else ml.Logistic)(**options))
         seconds, model = timed(lambda: method.fit(task.X, task.Y), budget)
         weights = np.vstack([model.coef_.T, model.intercept_])
-        return seconds, theirs / linear_peers.objectives(weights, task.X, task.Y, hinge).sum() - 1
+        reached = linear_peers.objectives(weights, task.X, task.Y, hinge)
+        return seconds, theirs[known].sum() / reached[known].sum() - 1
 
     loosest = next(tol for tol in 10.0 ** np.arange(0, -9, -1) if fit(0, tol=tol)[1] >= 0)
     (ours, excess), (matched, _) = fit(), fit(tol=loosest)

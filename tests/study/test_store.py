@@ -2,6 +2,7 @@ import json
 
 import pandas as pd
 import pytest
+from numpy.testing import assert_array_equal
 from sklearn.neighbors import KNeighborsClassifier
 
 from manylabel import InputError, ManylabelWarning, compare
@@ -90,3 +91,15 @@ def test_a_timeout_stands_until_more_time_is_given(tmp_path):
     store, outcome = CellStore(tmp_path), Outcome(TIMED_OUT, "Stopped.")
     store.save("key", ("data", "method", 0), outcome, timeout=10)
     assert [store.load("key", limit) for limit in (5, 10, 11, None)] == [outcome] * 2 + [None] * 2
+
+
+def test_a_cell_of_format_1_opens_whole(tmp_path):
+    (tmp_path / "key.json").write_text(
+        """{"format": 1, "key": "key", "dataset": "yeast", "method": "br", "fold": 0,
+        "status": "ok", "message": "A warning.", "timeout": null,
+        "values": {"f1_micro": 0.625, "auroc_macro": null, "fit_seconds": 2.0,
+        "predict_seconds": 0.5, "fit_cpu_seconds": 1.5, "predict_cpu_seconds": 0.25}}"""
+    )
+    outcome = CellStore(tmp_path).load("key", None)
+    assert (outcome.status, outcome.message) == ("ok", "A warning.")
+    assert_array_equal(list(outcome.values.values()), [0.625, float("nan"), 2, 0.5, 1.5, 0.25])
