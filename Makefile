@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Tests run in two processes, so each keeps to one BLAS thread.
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 pytest -q -n 2
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --editable
-# On every core and without the libraries' own tests, this takes a quarter of pip's time for it.
+# Sooner than pip does it: on every core, and without the libraries' own tests.
 BYTE_COMPILE := $(BIN)/python -m compileall -qq -j 0 -x /tests/ .venv/lib || true
 
 .PHONY: demo test lint docs benchmarks test-package test-lowest
