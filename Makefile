@@ -2,8 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Tests run in two processes, so each keeps to one BLAS thread.
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 pytest -q -n 2
-INSTALL := $(BIN)/python -m pip install --quiet --no-compile --editable
-# Sooner than pip does it: on every core, and without the libraries' own tests.
+PIP := $(BIN)/python -m pip install --quiet
+# uv is many times faster, but does not read pip's settings, such as a mirror.
+install = $(BIN)/uv pip install --quiet --python .venv --editable $(1) || $(PIP) --editable $(1)
+# On every core, and without the libraries' own tests.
 BYTE_COMPILE := $(BIN)/python -m compileall -qq -j 0 -x /tests/ .venv/lib || true
 
 .PHONY: demo test lint docs benchmarks test-package test-lowest
@@ -39,15 +41,16 @@ test-lowest:
 	.venv-lowest/bin/uv pip install --quiet --python .venv-lowest --resolution lowest-direct -e ".[dev]"
 	PATH="$(CURDIR)/.venv-lowest/bin:$$PATH" $(PYTEST)
 
-$(BIN)/python:
+$(BIN)/uv:
 	$(PYTHON) -m venv .venv
+	$(PIP) uv
 
-.venv/.demo: pyproject.toml | $(BIN)/python
-	$(INSTALL) .
+.venv/.demo: pyproject.toml | $(BIN)/uv
+	$(call install,.)
 	@$(BYTE_COMPILE)
 	@touch $@
 
-.venv/.dev .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/python
-	$(INSTALL) ".[$*]"
+.venv/.dev .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/uv
+	$(call install,".[$*]")
 	@$(BYTE_COMPILE)
 	@touch $@
