@@ -5,8 +5,6 @@ PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 pytest -q -n 2
 PIP := $(BIN)/python -m pip install --quiet
 # uv is many times faster, but does not read pip's settings, such as a mirror.
 install = $(BIN)/uv pip install --quiet --python .venv --editable $(1) || $(PIP) --editable $(1)
-# On every core, and without the libraries' own tests.
-BYTE_COMPILE := $(BIN)/python -m compileall -qq -j 0 -x /tests/ .venv/lib || true
 
 .PHONY: demo test lint docs benchmarks test-package test-lowest
 
@@ -47,10 +45,8 @@ $(BIN)/uv:
 
 .venv/.demo: pyproject.toml | $(BIN)/uv
 	$(call install,.)
-	@$(BYTE_COMPILE)
 	@touch $@
 
 .venv/.dev .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/uv
 	$(call install,".[$*]")
-	@$(BYTE_COMPILE)
 	@touch $@
