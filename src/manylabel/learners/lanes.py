@@ -14,10 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from manylabel.learners.alignment import LANES as LANES
-from manylabel.learners.alignment import aligned_empty as aligned_empty
-from manylabel.learners.alignment import aligned_zeros as aligned_zeros
-from manylabel.learners.alignment import padded_width as padded_width
+from manylabel.learners.alignment import LANES
 
 Lanes: TypeAlias = Any
 

@@ -11,19 +11,16 @@ from scipy import sparse
 
 from manylabel._core.jit import helper, kernel
 from manylabel._core.types import Array, Sparse
+from manylabel.learners.alignment import LANES, aligned_empty, aligned_zeros, padded_width
 from manylabel.learners.kernel.gram import Gram
 from manylabel.learners.kernel.links import add_rows
 from manylabel.learners.lanes import (
-    LANES,
     Lanes,
-    aligned_empty,
-    aligned_zeros,
     if_greater,
     lane_numbers,
     largest,
     load,
     maximum,
-    padded_width,
     splat,
     store,
 )

@@ -51,8 +51,12 @@ class Assembly:
         columns = np.searchsorted(self.design.features, features)
         dropped = np.abs(own) * self.design.extents[columns, None] < self.prune
         self.intercepts[problems] += self.design.mean[columns] @ (own * dropped)
-        kept = sparse.csc_array(own * ~dropped)
-        cells = kept.data, features[kept.indices].astype(kept.indices.dtype), kept.indptr
+        kept = np.flatnonzero(~dropped.T)  # SciPy's own search takes ten times as long.
+        starts = np.searchsorted(kept, len(own) * np.arange(len(problems) + 1))
+        lanes = np.repeat(np.arange(len(problems)), np.diff(starts))
+        rows = kept - len(own) * lanes
+        index = np.int32 if len(kept) < 2**31 else np.int64
+        cells = own[rows, lanes], features[rows].astype(index), starts.astype(index)
         self.pruned.append((problems, sparse.csc_array(cells, (len(self.centre), len(problems)))))
 
     def solution(self, used: UsedColumns | None) -> Solution:

@@ -93,33 +93,46 @@ class Design:
         """Of a row, with its links."""
         return float(self.mean @ self.mean + self.variance.sum())
 
+    @cached_property
+    def _cells(self) -> tuple[Array, Array, Array | None]:
+        """``packed`` as the products take it: without its values, if they are all 1."""
+        _, starts, columns, values = self.both_parts
+        is_binary = values.min(initial=1) == 1 == values.max(initial=1)
+        return starts, columns, None if is_binary else values
+
     def multiply(self, weights: Array, out: Array) -> None:
         """``out = design @ weights``."""
         if self.dense is not None:
             products.multiply_dense(self.dense, weights, out)
         if self.packed is not None:
-            products.multiply_sparse(*self.packed, weights, out, self.dense is not None)
+            products.multiply_sparse(*self._cells, weights, out, self.dense is not None)
 
     def add_transposed(self, by_row: Array, out: Array) -> None:
         """``out += design.T @ by_row``."""
         if self.dense is not None:
             products.add_transposed_dense(self.dense, by_row, out)
         if self.packed is not None:
-            products.add_transposed_sparse(*self.packed, by_row, out)
+            products.add_transposed_sparse(*self._cells, by_row, out)
 
-    def add_transposed_squares(self, by_row: Array, out: Array) -> None:
-        """``out += (design ** 2).T @ by_row``, squaring a few rows at a time."""
+    def sum_columns(self, by_row: Array, sums: Array, squares: Array) -> None:
+        """``sums = design.T @ by_row`` and ``squares = (design ** 2).T @ by_row``."""
+        sums[:] = 0
+        self.add_transposed(by_row, sums)
+        if self.dense is None and self._cells[-1] is None:
+            squares[:] = sums
+            return
+        squares[:] = 0  # A few rows are squared at a time, so that they stay in the cache.
         step = max(1, len(self.rows) * 2**17 // max(self.n_cells, 1))
         for top in range(0, len(self.rows), step):
             rows = slice(top, top + step)
             if self.dense is not None:
-                products.add_transposed_dense(self.dense[rows] ** 2, by_row[rows], out)
+                products.add_transposed_dense(self.dense[rows] ** 2, by_row[rows], squares)
             if (packed := self.packed) is not None:
                 starts = packed.starts[top : top + step + 1]
                 cells = slice(starts[0], starts[-1])
-                columns, squares = packed.columns[cells], packed.values[cells] ** 2
+                columns, values = packed.columns[cells], packed.values[cells] ** 2
                 products.add_transposed_sparse(
-                    starts - starts[0], columns, squares, by_row[rows], out
+                    starts - starts[0], columns, values, by_row[rows], squares
                 )
 
     def take(self, rows: Array) -> "Design":

@@ -40,6 +40,7 @@ from manylabel.learners.lanes import (
 )
 from manylabel.learners.linear.design import Design
 from manylabel.learners.linear.line_search import logistic_loss
+from manylabel.learners.linear.products import CACHED_COLUMNS
 
 # The rows of `state`, the array of per-lane numbers that the kernels share.
 (
@@ -62,7 +63,6 @@ _INTERCEPT_SHARE = 0.02  # Of the mean squared length of a row.
 _INTERCEPT_ERROR = 0.1  # The gap allows for an intercept that is this far from the optimal one.
 _MOMENTUM_AFTER, _MAX_MOMENTUM = 6, 0.6
 _N_BUCKETS = 256
-_CACHED_COLUMNS = 2**13  # The weights of more columns than this are fetched a row ahead.
 _HUGE = 1e30
 
 
@@ -284,7 +284,7 @@ def _run_round(
             ahead = order[min(place + 1, n_rows - 1)]
             for cells in range(ahead * n_dense // line, (ahead + one) * n_dense // line):
                 prefetch(dense, cells)
-            if len(weights) > _CACHED_COLUMNS:
+            if len(weights) > CACHED_COLUMNS:
                 for cell in range(starts[ahead], starts[ahead + one]):
                     prefetch(weights, columns[cell])
 

@@ -34,6 +34,7 @@ from manylabel.learners.linear.line_search import (
     CURVATURE_SUM,
     GAP,
     LOSS,
+    N_CURVED,
     N_STATES,
     PENALTY_CURVATURE,
     PENALTY_SLOPE,
@@ -45,7 +46,11 @@ from manylabel.learners.linear.line_search import (
 )
 
 # The share of the Hessian's diagonal in the preconditioner. All of it over-corrects.
-_DAMPING = 0.05
+_DAMPING = 0.15
+# With fewer support vectors than this for each column, the squared hinge takes that much less.
+_SUPPORT_PER_COLUMN = 4
+# The recursion corrects too large a scale sooner than too small a one: 5 % fewer iterations.
+_OVERSCALE = 1.5
 _REFRESH_AT = frozenset({6, 16, 40, 80, 160, 320, 640})
 _MAX_ITERATIONS = 1500
 _PATIENCE = 150
@@ -120,9 +125,9 @@ class LBFGS:
     def _start(self) -> bool:
         if not self.warm:
             self._fit_intercepts()
-        self.state[:] = 0
-        self._search_line()  # With no lane active, this evaluates the current point.
+        self.state[:] = self.direction[:] = self.change[:] = 0
         self.state[ACTIVE] = 1
+        self._search_line()  # Along no direction, this evaluates the current point.
         if self.warm:
             self._refresh_preconditioner()
         else:
@@ -139,9 +144,17 @@ class LBFGS:
         self.weights[-1] = 2 * share - 1 if self.squared_hinge else np.log(share / (1 - share))
         self.margins[:] = self.weights[-1]
 
+    def _damping(self) -> Array:
+        """Where support vectors are few, most directions have no curvature but the penalty's."""
+        damping = np.full(LANES, _DAMPING, np.float32)
+        if self.squared_hinge:
+            damping *= np.minimum(self.state[N_CURVED] / len(self.weights) / _SUPPORT_PER_COLUMN, 1)
+        return damping
+
     def _guess_preconditioner(self) -> None:
         _guess_preconditioner(
             self.state[CURVATURE_SUM],
+            self._damping(),
             self.mean,
             self.inverse_diagonal,
             self.design.mean.astype(np.float32),
@@ -154,11 +167,13 @@ class LBFGS:
         self.mean[links][self.hidden_links] = self.inverse_diagonal[links][self.hidden_links] = 0
 
     def _refresh_preconditioner(self) -> None:
-        self.mean[:] = 0
-        self.design.add_transposed(self.curvatures, self.mean)
-        self.design.add_transposed_squares(self.curvatures, self.product)
+        self.design.sum_columns(self.curvatures, self.mean, self.product)
         _set_preconditioner(
-            self.state[CURVATURE_SUM], self.mean, self.inverse_diagonal, self.product
+            self.state[CURVATURE_SUM],
+            self._damping(),
+            self.mean,
+            self.inverse_diagonal,
+            self.product,
         )
 
     def _find_direction(self, iteration: int) -> None:
@@ -258,7 +273,7 @@ def _take_step(
 
     store(rho, 0, if_greater(s_dot_y, _TINY, 1 / s_dot_y, 0))
     scale = s_dot_y / maximum(y_norm, 1e-3 * s_dot_y)  # (s . y) / (y . H0 y), at most 1000
-    store(state, SCALE, if_greater(s_dot_y, _TINY, scale, 1))
+    store(state, SCALE, if_greater(s_dot_y, _TINY, _OVERSCALE * scale, 1))
     # The penalty makes the objective 1-strongly convex, so f - f* <= |gradient|^2 / 2. Unlike a
     # test on progress, that cannot mistake a slow stretch for the optimum.
     gap, active = gradient_norm / (2 * load(state, LOSS) + penalty), load(state, ACTIVE)
@@ -270,12 +285,12 @@ def _take_step(
 @helper
 def _add_then_dot(vector: Array, factor: Lanes, added: Array, other: Array) -> Lanes:
     """``vector += factor * added``, and then ``vector . other``, in one pass."""
-    total = splat(0)
+    total = other_total = splat(0)  # They take turns, so that neither waits for its last sum.
     for row in range(len(vector)):
         value = load(vector, row) + factor * load(added, row)
         store(vector, row, value)
-        total += value * load(other, row)
-    return total
+        total, other_total = other_total, total + value * load(other, row)
+    return total + other_total
 
 
 @kernel
@@ -349,31 +364,36 @@ def _find_direction(
 
 @kernel
 def _set_preconditioner(
-    curvature_sum: Array, mean: Array, inverse_diagonal: Array, mean_square: Array
+    curvature_sum: Array, damping: Array, mean: Array, inverse_diagonal: Array, mean_square: Array
 ) -> None:
     """Turn the sums ``X.T @ curvatures`` and ``(X ** 2).T @ curvatures`` into the preconditioner.
 
     The sums arrive in ``mean`` and ``mean_square``; the latter is cleared.
     """
-    total = maximum(load(curvature_sum, 0), _TINY)
+    total, share = maximum(load(curvature_sum, 0), _TINY), load(damping, 0)
     for column in range(len(mean) - 1):
         centre = load(mean, column) / total
         # The loss's part of the Hessian's diagonal: sum_i curvature_i * (x_ij - centre)^2
         diagonal = maximum(load(mean_square, column) - centre * load(mean, column), 0)
         visible = load(inverse_diagonal, column)
         store(mean, column, if_greater(visible, 0, centre, 0))
-        store(inverse_diagonal, column, if_greater(visible, 0, 1 / (1 + _DAMPING * diagonal), 0))
+        store(inverse_diagonal, column, if_greater(visible, 0, 1 / (1 + share * diagonal), 0))
         store(mean_square, column, splat(0))
     store(inverse_diagonal, len(mean) - 1, if_greater(total, _TINY, 1 / total, 0))
 
 
 @kernel
 def _guess_preconditioner(
-    curvature_sum: Array, mean: Array, inverse_diagonal: Array, means: Array, variances: Array
+    curvature_sum: Array,
+    damping: Array,
+    mean: Array,
+    inverse_diagonal: Array,
+    means: Array,
+    variances: Array,
 ) -> None:
     """The preconditioner for equal curvature on every row, which needs no pass over X."""
-    total = maximum(load(curvature_sum, 0), _TINY)
+    total, share = maximum(load(curvature_sum, 0), _TINY), load(damping, 0)
     for column in range(len(means)):
         store(mean, column, splat(means[column]))
-        store(inverse_diagonal, column, 1 / (1 + total * (_DAMPING * variances[column])))
+        store(inverse_diagonal, column, 1 / (1 + total * share * variances[column]))
     store(inverse_diagonal, len(means), 1 / total)

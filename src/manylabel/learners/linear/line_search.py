@@ -33,13 +33,14 @@ from manylabel.learners.lanes import (
     LOSS,
     RESIDUAL_SUM,  # The gradient of the intercept.
     CURVATURE_SUM,  # The second derivative of the intercept.
+    N_CURVED,  # How many rows have any curvature: for the squared hinge, the support vectors.
     SCALE,  # Of the preconditioner, from the last step.
     GAP,  # A bound on the distance to the optimum, relative to the objective.
-) = range(N_STATES := 10)
+) = range(N_STATES := 11)
 
 _MAX_TRIALS = 40
-# A step is taken once |phi'(t)| <= _WOLFE * |phi'(0)|. Nine first trials in ten pass.
-_WOLFE = 0.7
+# A step is taken once |phi'(t)| <= _WOLFE * |phi'(0)|. Most first trials pass.
+_WOLFE = 0.5
 _ROWS_PER_SUM = 512
 
 
@@ -88,14 +89,14 @@ def search_line(
 
     It judges by slopes, which float32 resolves long after it can no longer tell two objectives
     apart. A row's residual and curvature are the first and second derivatives of its weighted
-    loss by its margin.
+    loss by its margin. They are 0 in a frozen lane, so that the next product may skip more rows.
     """
     step, slope, low, high = splat(0), load(state, SLOPE), splat(0), splat(1e30)
     small_slope, penalty_curvature = _WOLFE * absolute(slope), load(state, PENALTY_CURVATURE)
     searching, intercept_change = load(state, ACTIVE), load(intercept_direction, 0)
-    n_rows = len(margins)
+    n_rows, lane_cost = len(margins), C * searching
+    line_curvature = penalty_curvature + _loss_curvature(curvatures, change, intercept_change)
     for _ in range(_MAX_TRIALS):
-        line_curvature = penalty_curvature + _loss_curvature(curvatures, change, intercept_change)
         newton = step - slope / maximum(line_curvature, 1e-30)  # t - phi'(t) / phi''(t)
         # A trial is at most 8 times the last one. Outside its bracket, Newton yields to bisection.
         ceiling = if_greater(high, 8 * step, 8 * step, high)
@@ -107,13 +108,15 @@ def search_line(
 
         # phi'(t) = w . d + t * d . d + sum_i residual_i * u_i
         slope = load(state, PENALTY_SLOPE) + step * penalty_curvature
-        loss = residual_sum = curvature_sum = splat(0)
+        line_curvature = penalty_curvature
+        loss = residual_sum = curvature_sum = n_curved = splat(0)
         for top in range(0, n_rows, _ROWS_PER_SUM):
             # Sums of sums keep float32 accurate over millions of rows.
             part_residual = part_slope = splat(0)
             for row in range(top, min(top + _ROWS_PER_SUM, n_rows)):
-                cost = C * load(signed_weights, row)
+                cost = lane_cost * load(signed_weights, row)
                 row_change = load(change, row) + intercept_change
+                # Not in place: coming back from a far trial would cost the margins their digits.
                 margin = load(margins, row) + step * row_change
                 store(new_margins, row, margin)
                 signed_margin = if_greater(cost, 0, margin, 0 - margin)
@@ -128,12 +131,15 @@ def search_line(
                 part_residual += residual
                 part_slope += residual * row_change
                 curvature_sum += curvature
+                n_curved += if_greater(curvature, 0, 1, 0)
+                line_curvature += curvature * row_change * row_change
             residual_sum += part_residual
             slope += part_slope
         store(state, STEP, step)
         store(state, LOSS, loss)
         store(state, RESIDUAL_SUM, residual_sum)
         store(state, CURVATURE_SUM, curvature_sum)
+        store(state, N_CURVED, n_curved)
 
         searching = if_greater(absolute(slope), small_slope, searching, 0)
         if not any_nonzero(searching):

@@ -93,7 +93,9 @@ class LinearScorer(Scorer):
 
         scores = aligned_empty(X.shape[0], self.weights.shape[1])
         if self._fits_lanes and sparse.issparse(X):
-            products.multiply_sparse(*self._centred_rows(X), self.weights, scores, False)
+            starts, columns, values = self._centred_rows(X)
+            places = columns * np.uint32(self.weights.shape[1] // LANES)
+            products.multiply_sparse(starts, places, values, self.weights, scores, False)
         elif self._fits_lanes:
             centred = np.subtract(X, self.centre, out=aligned_empty(*X.shape), casting="same_kind")
             products.multiply_dense(centred, self.weights, scores)
