@@ -13,7 +13,7 @@ from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 
 import manylabel as ml
-from manylabel.learners.linear import dual, nodes
+from manylabel.learners.linear import dual, node_samples, nodes
 from manylabel.methods import label_tree
 from tests.samples import make_problem, make_topics
 
@@ -131,6 +131,13 @@ def test_every_form_of_prediction_agrees(model, n_trees):
     assert 20 < np.count_nonzero(probabilities[0]) <= n_trees * 4 * 16
 
 
+def test_scores_do_not_depend_on_how_many_weights_are_unpacked_at_once(model, monkeypatch):
+    rows = sparse.vstack([NEW, sparse.csr_array((1, NEW.shape[1]))])
+    at_once = model.predict_proba(rows)
+    monkeypatch.setattr(nodes, "_UNPACKED_WEIGHTS", 1)
+    assert_array_equal(model.predict_proba(rows), at_once)
+
+
 def test_nothing_is_rows_times_labels():
     wide = sparse.hstack([Y, sparse.csr_array((2000, 200_000), dtype=int)])
     with ml.limits(memory_bytes=2**26):
@@ -142,7 +149,7 @@ def test_nothing_is_rows_times_labels():
 
 
 def test_pruning_spares_an_embedding(model, monkeypatch):
-    monkeypatch.setattr(nodes, "WIDE_MODEL", 0)
+    monkeypatch.setattr(node_samples, "WIDE_MODEL", 0)
     pruned = clone(model).fit(X, Y)
     assert len(pruned.trees_[0].nodes.weights) < len(model.trees_[0].nodes.weights) / 2
     assert precision(pruned) > precision(model) - 0.02

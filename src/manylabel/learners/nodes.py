@@ -61,7 +61,7 @@ class Nodes(ABC):
 
     @abstractmethod
     def margins(self, X: Any, rows: Array, nodes: Array, width: int) -> Array:
-        """For each pair of a row and a node, its children's margins, as ``width`` float32s."""
+        """The children's margins for each pair of a row and a node: ``width`` float32s or more."""
 
 
 class NodeSamples(ABC):

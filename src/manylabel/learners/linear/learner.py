@@ -16,7 +16,7 @@ from manylabel.storage.storable import storable
 if TYPE_CHECKING:
     from manylabel.learners.linear.blocks import Setting
     from manylabel.learners.linear.design import Design
-    from manylabel.learners.linear.nodes import LinearSamples
+    from manylabel.learners.linear.node_samples import LinearSamples
 
 
 class LinearLearner(Learner):
@@ -86,7 +86,7 @@ class LinearLearner(Learner):
         self, design: "Design", weights: Array | None, n_labels: int
     ) -> "LinearSamples | None":
         """The rows for the nodes of a label tree, or None if each node needs a whole fit."""
-        from manylabel.learners.linear.nodes import LinearSamples
+        from manylabel.learners.linear.node_samples import LinearSamples
 
         if self.calibrate or self.class_weight is not None:
             return None
