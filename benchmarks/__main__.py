@@ -5,7 +5,8 @@ import sys
 
 NAMES = [
     "side_by_side", "growth", "text", "serving", "tagging", "speed", "hinge", "trees", "methods",
-    "baselines", "measures", "reading", "stratification", "inner_loop",
+    "baselines", "measures", "reading", "stratification", "generator", "inner_loop", "optimality",
+    "scale",
 ]  # fmt: skip
 
 for name in NAMES:

@@ -2,6 +2,7 @@
 
 import os
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -29,6 +30,14 @@ def best_time(work: Callable[[], object], *, budget: float = 1.0) -> float:
             work()
             times.append(min(time.perf_counter() - wall, time.process_time() - processor))
     return min(times)
+
+
+def wait_for(*arguments: object, **environment: str) -> float:
+    """The seconds that a whole Python process takes, on one thread."""
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"} | environment
+    start, command = time.perf_counter(), [sys.executable, *map(str, arguments)]
+    subprocess.run(command, check=True, capture_output=True, env=environment)
+    return time.perf_counter() - start
 
 
 def geometric_mean(ratios: Iterable[float]) -> float:

@@ -1,15 +1,12 @@
 """The products with X as a share of the core's peak multiply-add rate, and start-up times."""
 
-import os
-import subprocess
-import sys
 import tempfile
-import time
+from functools import partial
 
 import numba
 
 from benchmarks.datasets import load
-from benchmarks.harness import best_time, data_dir, print_table
+from benchmarks.harness import best_time, data_dir, print_table, wait_for
 from manylabel._core.checks import check_numeric
 from manylabel.learners.alignment import LANES, aligned_zeros
 from manylabel.learners.lanes import splat, store
@@ -21,11 +18,14 @@ ROUNDS = 10**7
 @numba.njit
 def _spin(factor: float, out: object) -> None:
     """Multiply-adds in registers alone, with enough independent ones to fill the pipelines."""
-    a, b, c, d, e, f = splat(1), splat(2), splat(3), splat(4), splat(5), splat(6)
+    a, b, c, d, e = splat(1), splat(2), splat(3), splat(4), splat(5)
+    f, g, h, i, j = splat(6), splat(7), splat(8), splat(9), splat(10)
     for _ in range(ROUNDS):
         a, b, c = a * factor + factor, b * factor + factor, c * factor + factor
         d, e, f = d * factor + factor, e * factor + factor, f * factor + factor
-    store(out, 0, a + b + c + d + e + f)
+        g, h = g * factor + factor, h * factor + factor
+        i, j = i * factor + factor, j * factor + factor
+    store(out, 0, a + b + c + d + e + f + g + h + i + j)
 
 
 def shares(name: str, peak: float) -> list[object]:
@@ -41,26 +41,20 @@ def shares(name: str, peak: float) -> list[object]:
 
 def start_up() -> list[list[object]]:
     with tempfile.TemporaryDirectory() as folder:
-
-        def wait_for(*arguments: object) -> float:
-            start, environment = time.perf_counter(), os.environ | {"NUMBA_CACHE_DIR": folder}
-            command = [sys.executable, "-m", "manylabel", *map(str, arguments)]
-            subprocess.run(command, check=True, capture_output=True, env=environment)
-            return time.perf_counter() - start
-
+        command = partial(wait_for, "-m", "manylabel", NUMBA_CACHE_DIR=folder)
         data, model = data_dir() / "enron/enron-train.arff", f"{folder}/model"
         train, predict = ("train", data, "--method", "ecc", "-o", model), ("predict", model, data)
         return [
-            ["`--help`", min(wait_for("--help") for _ in range(3))],
-            ["the first `train --method ecc` on enron, compiling", wait_for(*train)],
-            ["the second", wait_for(*train)],
-            ["`predict` on enron", min(wait_for(*predict) for _ in range(3))],
+            ["`--help`", min(command("--help") for _ in range(3))],
+            ["the first `train --method ecc` on enron, compiling", command(*train)],
+            ["the second", command(*train)],
+            ["`predict` on enron", min(command(*predict) for _ in range(3))],
         ]
 
 
 def main() -> None:
     out = aligned_zeros(1, LANES)
-    peak = 6 * ROUNDS * LANES / best_time(lambda: _spin(0.5, out), budget=3)
+    peak = 10 * ROUNDS * LANES / best_time(lambda: _spin(0.5, out), budget=3)
     title = f"Share of the peak of {peak / 1e9:.0f} billion multiply-adds a second"
     rows = [shares(name, peak) for name in ("scene", "yeast", "bibtex", "tmc2007", "goemotions")]
     print_table(title, ["dataset", "X W", "transposed"], rows)

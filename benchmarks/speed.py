@@ -3,11 +3,8 @@
 python -m benchmarks.speed [DATASET ...]
 """
 
-import os
-import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from collections import deque
 from typing import Any
@@ -19,7 +16,7 @@ from sklearn.multioutput import ClassifierChain
 import manylabel as ml
 from benchmarks import linear_peers
 from benchmarks.datasets import SEVEN, TEN, Task, load
-from benchmarks.harness import best_time, data_dir, geometric_mean, print_table
+from benchmarks.harness import best_time, data_dir, geometric_mean, print_table, wait_for
 
 PEER_SCRIPT = """
 import sys, arff, numpy as np, scipy.sparse as sparse
@@ -80,14 +77,6 @@ def chains(task: Task, one_row: bool) -> dict[str, float]:
             ours = timed(lambda rows=rows: model.predict(rows))[0]
             result[name] = 10 * timed(lambda rows=rows: peer.predict_proba(rows))[0] / ours
     return result
-
-
-def wait_for(*command: Any) -> float:
-    start = time.perf_counter()
-    one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    arguments = [sys.executable, *map(str, command)]
-    subprocess.run(arguments, check=True, capture_output=True, env=one_thread)
-    return time.perf_counter() - start
 
 
 def on_bibtex() -> list[list[Any]]:

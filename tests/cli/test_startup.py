@@ -15,12 +15,12 @@ import sys
 from manylabel.cli.main import app
 
 app(["predict", *sys.argv[1:], "--scores", "--json"], standalone_mode=False)
-slow = {"scipy.stats", "scipy.special", "numba"}
-if sys.modules["sklearn"].__version__.startswith("1.7."):  # It uses this one while it is imported.
-    slow.remove("scipy.special")
+slow = {"scipy.stats", "scipy.special", "scipy.sparse.linalg", "numpy.f2py", "numba"}
+if sys.modules["sklearn"].__version__.startswith("1.7."):  # It uses SciPy while it is imported.
+    slow -= {"scipy.special", "scipy.sparse.linalg"}
 assert not (loaded := slow & set(sys.modules)), loaded
 
-# Whatever did get a stand-in still works, and so does a model that needs both packages.
+# Whatever did get a stand-in still works, and so does a model that needs those packages.
 import scipy
 for module in list(sys.modules.values()):
     if module.__name__.startswith("sklearn") and "special" in vars(module):
@@ -31,6 +31,14 @@ from sklearn.preprocessing import QuantileTransformer
 normal = QuantileTransformer(n_quantiles=4, output_distribution="normal")
 X = normal.fit_transform([[0], [1], [2], [9]])
 assert GaussianNB().fit(X, [0, 0, 1, 1]).predict_proba(X).argmax(axis=1).tolist() == [0, 0, 1, 1]
+
+import numpy as np
+from sklearn.decomposition import PCA
+from sklearn.linear_model import Ridge
+X = np.array([[1.0, 0], [0, 2], [3, 1], [0, 0]])
+for model, fitted in (Ridge(tol=1e-9), "coef_"), (PCA(1), "singular_values_"):  # cg, LinearOperator
+    both = [getattr(model.fit(x, X[:, 0]), fitted) for x in (X, scipy.sparse.csr_array(X))]
+    np.testing.assert_allclose(*both)
 """
 
 

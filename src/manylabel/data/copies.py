@@ -10,7 +10,6 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from manylabel._core.checks import count_rows
 from manylabel._core.errors import InputError
@@ -77,7 +76,7 @@ def _join(keys: list[Array], groups: Any, n_rows: int, n_parts: int) -> Array | 
         first_rows.append(has_key[first][inverse])
     edges = np.concatenate(rows), np.concatenate(first_rows)
     graph = sparse.csr_array((np.ones(len(edges[0])), edges), shape=(n_rows, n_rows))
-    n_groups, group_of = connected_components(graph, directed=False)
+    n_groups, group_of = sparse.csgraph.connected_components(graph, directed=False)
     return group_of.astype(np.int64) if n_groups >= n_parts else given
 
 
