@@ -19,9 +19,34 @@ from manylabel.storage.storable import expect, expect_array, expect_indices, sto
 _FEW_WEIGHTS = 2**20
 
 
+class _SupportScorer(Scorer):
+    """A scorer that keeps training rows, and a coefficient for each problem and row."""
+
+    support: Points
+    coefficients: Matrix
+    intercepts: Array
+
+    def __post_init__(self) -> None:
+        expect(isinstance(self.support, Points), "support rows")
+        expect_array("the intercepts", self.intercepts, (None,))
+        shape = self.n_problems, len(self.support)
+        expect_array("the coefficients", self.coefficients, shape, allow_sparse=True)
+
+    @property
+    def n_problems(self) -> int:
+        return len(self.intercepts)
+
+    @property
+    def cells_per_row(self) -> int:
+        return self.n_problems + len(self.support)
+
+    def _check_features(self, n_features: int | None) -> None:
+        expect(len(self.support.centre) == n_features, f"support rows of {n_features} features")
+
+
 @storable
 @dataclass(frozen=True)
-class RbfScorer(Scorer):
+class RbfScorer(_SupportScorer):
     """Scores ``coefficients @ K(support, X) + intercepts``.
 
     ``coefficients`` is dense or CSR, with a row for each problem. ``links`` has a row for each of
@@ -35,23 +60,12 @@ class RbfScorer(Scorer):
     intercepts: Array
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         check_positive("gamma", self.gamma)
-        expect(isinstance(self.support, Points), "support rows")
-        expect_array("the intercepts", self.intercepts, (None,))
         expect_indices("the links", self.links, (None, len(self.support)), 2)
-        shape = self.n_problems, len(self.support)
-        expect_array("the coefficients", self.coefficients, shape, allow_sparse=True)
-
-    @property
-    def n_problems(self) -> int:
-        return len(self.intercepts)
-
-    @property
-    def cells_per_row(self) -> int:
-        return self.n_problems + len(self.support)
 
     def check_inputs(self, n_features: int | None, n_links: int) -> None:
-        expect(len(self.support.centre) == n_features, f"support rows of {n_features} features")
+        self._check_features(n_features)
         expect(len(self.links) == n_links, f"links for {n_links} labels")
 
     def scores(self, X: Matrix) -> Array:
@@ -124,7 +138,7 @@ class _RbfChain:
 
 @storable
 @dataclass(frozen=True)
-class DualLinearScorer(Scorer):
+class DualLinearScorer(_SupportScorer):
     """Scores ``coefficients @ support @ X.T + intercepts``, for problems without links.
 
     Where pairs hold a few rows each, this is far smaller than a weight vector for each pair.
@@ -134,22 +148,8 @@ class DualLinearScorer(Scorer):
     coefficients: Sparse
     intercepts: Array
 
-    def __post_init__(self) -> None:
-        expect(isinstance(self.support, Points), "support rows")
-        expect_array("the intercepts", self.intercepts, (None,))
-        shape = self.n_problems, len(self.support)
-        expect_array("the coefficients", self.coefficients, shape, allow_sparse=True)
-
-    @property
-    def n_problems(self) -> int:
-        return len(self.intercepts)
-
-    @property
-    def cells_per_row(self) -> int:
-        return self.n_problems + len(self.support)
-
     def check_inputs(self, n_features: int | None, n_links: int) -> None:
-        expect(len(self.support.centre) == n_features, f"support rows of {n_features} features")
+        self._check_features(n_features)
         expect(not n_links, "no chain of pairs")
 
     def scores(self, X: Matrix) -> Array:
