@@ -20,6 +20,7 @@ Lanes: TypeAlias = Any
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
+_HALVES = ir.VectorType(ir.IntType(16), LANES)
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
@@ -73,14 +74,14 @@ def _elementwise(emit: Callable[..., Any], *kinds: Any, result: Any = _lanes) ->
     return result(*kinds), generate
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, values: Any, kind: Any = _FLOATS) -> Any:
     cells = context.make_array(signature.args[0])(context, builder, values[0]).data
     position = context.cast(builder, values[1], signature.args[1], types.intp)
-    return builder.gep(builder.bitcast(cells, _FLOATS.as_pointer()), [position])
+    return builder.gep(builder.bitcast(cells, kind.as_pointer()), [position])
 
 
-def _holds_lanes(array: Any) -> bool:
-    return isinstance(array, types.Array) and array.dtype == types.float32 and array.layout == "C"
+def _holds_lanes(array: Any, dtype: Any = types.float32) -> bool:
+    return isinstance(array, types.Array) and array.dtype == dtype and array.layout == "C"
 
 
 def _call(builder: Any, name: str, *vectors: Any) -> Any:
@@ -111,6 +112,31 @@ def store(_: Any, array: Any, position: Any, vector: Any) -> Any:
         builder.store(values[2], _address(context, builder, signature, values), align=4)
 
     return (types.void(array, position, vector), generate) if _holds_lanes(array) else None
+
+
+@_intrinsic
+def load_bfloat(_: Any, array: Any, position: Any) -> Any:
+    """`load` from a uint16 array of bfloat16 numbers, which are the upper halves of float32's."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        halves = builder.load(_address(context, builder, signature, values, _HALVES), align=2)
+        bits = builder.shl(builder.zext(halves, _INTEGERS), _INTEGERS([16] * LANES))
+        return builder.bitcast(bits, _FLOATS)
+
+    return (_lanes(array, position), generate) if _holds_lanes(array, types.uint16) else None
+
+
+@_intrinsic
+def store_bfloat(_: Any, array: Any, position: Any, vector: Any) -> Any:
+    """Write ``vector``, rounded to the nearest, where `load_bfloat` reads it."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        bits = builder.add(builder.bitcast(values[2], _INTEGERS), _INTEGERS([2**15] * LANES))
+        halves = builder.trunc(builder.lshr(bits, _INTEGERS([16] * LANES)), _HALVES)
+        builder.store(halves, _address(context, builder, signature, values, _HALVES), align=2)
+
+    signature = types.void(array, position, vector)
+    return (signature, generate) if _holds_lanes(array, types.uint16) else None
 
 
 @_intrinsic

@@ -24,9 +24,11 @@ from manylabel.learners.lanes import (
     any_nonzero,
     if_greater,
     load,
+    load_bfloat,
     maximum,
     splat,
     store,
+    store_bfloat,
 )
 from manylabel.learners.linear.design import Design
 from manylabel.learners.linear.line_search import (
@@ -84,7 +86,9 @@ class LBFGS:
         # A longer history saves passes over X, but is not free where columns are short.
         self.memory = int(np.clip(design.n_cells / n_weights / 8, 2, 20))
         # Nocedal's s_k, y_k, rho_k = 1 / (s_k . y_k) and alpha_k, each in a ring.
-        self.steps, self.gradient_changes = aligned_zeros(2, self.memory, n_weights, LANES)
+        # The first two are bfloat16: reading them is the recursion's cost, and they only steer.
+        history = aligned_zeros(2, self.memory, n_weights, LANES // 2).view(np.uint16)
+        self.steps, self.gradient_changes = history
         self.rhos, self.alphas = aligned_zeros(2, self.memory, LANES)
         self.state = aligned_zeros(N_STATES, LANES)
         self.C = self.target_gap = 0.0
@@ -248,8 +252,8 @@ def _take_step(
     moved = step * load(direction, intercept)
     store(weights, intercept, load(weights, intercept) + moved)
     store(gradient, intercept, intercept_slope)
-    store(step_taken, intercept, moved)
-    store(gradient_change, intercept, intercept_change)
+    store_bfloat(step_taken, intercept, moved)
+    store_bfloat(gradient_change, intercept, intercept_change)
 
     s_dot_y, y_norm, penalty = moved * intercept_change, splat(0), splat(0)
     gradient_norm = intercept_slope * intercept_slope / maximum(load(state, CURVATURE_SUM), _TINY)
@@ -262,8 +266,8 @@ def _take_step(
         store(weights, column, weight)
         store(gradient, column, slope)
         store(loss_gradient, column, splat(0))
-        store(step_taken, column, moved)
-        store(gradient_change, column, change)
+        store_bfloat(step_taken, column, moved)
+        store_bfloat(gradient_change, column, change)
         centred = slope - load(mean, column) * intercept_slope
         centred_change = change - load(mean, column) * intercept_change
         s_dot_y += moved * change
@@ -287,9 +291,9 @@ def _add_then_dot(vector: Array, factor: Lanes, added: Array, other: Array) -> L
     """``vector += factor * added``, and then ``vector . other``, in one pass."""
     total = other_total = splat(0)  # They take turns, so that neither waits for its last sum.
     for row in range(len(vector)):
-        value = load(vector, row) + factor * load(added, row)
+        value = load(vector, row) + factor * load_bfloat(added, row)
         store(vector, row, value)
-        total, other_total = other_total, total + value * load(other, row)
+        total, other_total = other_total, total + value * load_bfloat(other, row)
     return total + other_total
 
 
@@ -318,7 +322,7 @@ def _find_direction(
     dot, newest = splat(0), steps[(n_steps - 1) % memory]
     for row in range(len(weights)):
         store(direction, row, 0 - load(gradient, row))
-        dot -= load(gradient, row) * load(newest, row)
+        dot -= load(gradient, row) * load_bfloat(newest, row)
     for number in range(n_steps - 1, first - 1, -1):
         slot, older = number % memory, max(number - 1, first) % memory
         alpha = dot * load(rhos, slot)
@@ -334,9 +338,9 @@ def _find_direction(
         value = scale * load(inverse_diagonal, column) * centred
         store(direction, column, value)
         shift -= load(mean, column) * value
-        dot += value * load(oldest, column)
+        dot += value * load_bfloat(oldest, column)
     store(direction, intercept, shift)
-    dot += shift * load(oldest, intercept)
+    dot += shift * load_bfloat(oldest, intercept)
 
     # From the oldest step on: d += (alpha_k - rho_k * (y_k . d)) * s_k.
     for number in range(first, n_steps):
