@@ -15,6 +15,8 @@ import warnings
 import zipfile
 from pathlib import Path
 
+import pyarrow as pa
+
 from manylabel import InputError, read_dataset
 from manylabel.data.io import read_chunks
 from manylabel.data.sanity import check_dataset
@@ -158,6 +160,7 @@ def guarded(check, *arguments):
 def main(rounds, seed=0):
     import resource
 
+    pa.set_memory_pool(pa.system_memory_pool())  # Its own reserves a gigabyte of addresses.
     in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_AS, (in_use + MOST_BYTES,) * 2)
     signal.signal(signal.SIGVTALRM, signal.default_int_handler)

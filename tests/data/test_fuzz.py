@@ -10,5 +10,6 @@ import pytest
 def test_a_damaged_export_gives_no_traceback_no_hang_and_no_silent_loss():
     command = [sys.executable, "-m", "tests.data.fuzz", "6"]
     root = Path(__file__).parents[2]
-    done = subprocess.run(command, cwd=root, capture_output=True, text=True, check=True)
+    done = subprocess.run(command, cwd=root, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
     assert re.fullmatch(r"\d{3} files\n", done.stdout), done.stdout
