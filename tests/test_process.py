@@ -45,6 +45,16 @@ def test_only_the_first_run_compiles(tmp_path):
     assert "Compiling" not in second.stderr
 
 
+def test_a_users_own_function_compiles_even_without_a_module():
+    # As the functions of `sympy.lambdify`. Numba tells manylabel of everyone's compiling.
+    script = """
+import numba, manylabel._core.jit
+exec("def double(x): return 2 * x", made := {})
+print(made["double"].__module__, numba.njit(made["double"])(21))
+"""
+    assert python("-c", script).stdout.strip() == "None 42"
+
+
 def test_it_works_where_no_folder_is_writable():
     # Permissions do not bind root, so every way to create a file is made to fail instead.
     script = """

@@ -54,7 +54,8 @@ class _ForgivingCache(FunctionCache):  # type: ignore[misc]
 
 class _CompileListener(event.Listener):  # type: ignore[misc]
     def on_start(self, started: Any) -> None:
-        if started.data["dispatcher"].py_func.__module__.startswith("manylabel."):
+        # Numba reports users' own functions too, and one made by `exec` has no module.
+        if (started.data["dispatcher"].py_func.__module__ or "").startswith("manylabel."):
             announce_compiling()
 
     def on_end(self, ended: Any) -> None:
